@@ -1,0 +1,168 @@
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use object::read::elf::{ElfFile64, ProgramHeader};
+use object::read::{ReadCache, ReadCacheOps};
+use object::{Architecture, LittleEndian, Object, ObjectSection};
+
+/// The largest section that is read, after decompression.
+const MAX_SECTION_BYTES: u64 = 1 << 30;
+const PAGE_BYTES: u64 = 4096;
+
+#[derive(Debug)]
+enum Source {
+    /// Read, not mapped: a mapped file that someone overwrites in place would kill us.
+    File(File),
+    Bytes(Vec<u8>),
+}
+
+pub(crate) struct Reader<'a> {
+    source: &'a Source,
+    position: u64,
+}
+
+impl ReadCacheOps for Reader<'_> {
+    fn len(&mut self) -> Result<u64, ()> {
+        match self.source {
+            Source::File(file) => file.metadata().map(|it| it.len()).map_err(drop),
+            Source::Bytes(bytes) => Ok(bytes.len() as u64),
+        }
+    }
+
+    fn seek(&mut self, position: u64) -> Result<u64, ()> {
+        self.position = position;
+        Ok(position)
+    }
+
+    fn read(&mut self, into: &mut [u8]) -> Result<usize, ()> {
+        io::Read::read(self, into).map_err(drop)
+    }
+
+    fn read_exact(&mut self, into: &mut [u8]) -> Result<(), ()> {
+        io::Read::read_exact(self, into).map_err(drop)
+    }
+}
+
+impl io::Read for Reader<'_> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let count = match self.source {
+            Source::File(file) => file.read_at(into, self.position)?,
+            Source::Bytes(bytes) => bytes
+                .get(self.position as usize..)
+                .unwrap_or(&[])
+                .read(into)?,
+        };
+        self.position += count as u64;
+        Ok(count)
+    }
+}
+
+pub(crate) type Elf<'a, 'b> = ElfFile64<'a, LittleEndian, &'a ReadCache<Reader<'b>>>;
+
+/// A loadable segment.
+#[derive(Clone, Debug)]
+pub struct Segment {
+    pub addresses: Range<u64>,
+    pub file_offset: u64,
+    pub executable: bool,
+    pub writable: bool,
+}
+
+/// An x86-64 executable or library. It holds no contents, only the way to read them.
+#[derive(Debug)]
+pub struct Binary {
+    source: Source,
+    /// The GNU build id, in hex.
+    pub build_id: Option<String>,
+    pub segments: Vec<Segment>,
+    pub entry_point: u64,
+}
+
+impl Binary {
+    pub fn from_file(file: File) -> Option<Self> {
+        Self::new(Source::File(file))
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Option<Self> {
+        Self::new(Source::Bytes(bytes))
+    }
+
+    fn new(source: Source) -> Option<Self> {
+        let mut binary = Self {
+            source,
+            build_id: None,
+            segments: Vec::new(),
+            entry_point: 0,
+        };
+        (binary.build_id, binary.segments, binary.entry_point) = binary.parse(|elf| {
+            let build_id = elf.build_id().ok().flatten().map(hex);
+            (elf.architecture() == Architecture::X86_64)
+                .then(|| (build_id, segments(elf), elf.entry()))
+        })?;
+        Some(binary)
+    }
+
+    pub(crate) fn reader(&self) -> Reader<'_> {
+        Reader {
+            source: &self.source,
+            position: 0,
+        }
+    }
+
+    pub(crate) fn parse<T>(&self, read: impl FnOnce(&Elf) -> Option<T>) -> Option<T> {
+        read(&Elf::parse(&ReadCache::new(self.reader())).ok()?)
+    }
+
+    /// The address and the uncompressed contents of a section.
+    pub fn section(&self, name: &str) -> Option<(u64, Vec<u8>)> {
+        self.parse(|elf| {
+            let section = elf.section_by_name(name)?;
+            let size = section.compressed_file_range().ok()?.uncompressed_size;
+            if size == 0 || size > MAX_SECTION_BYTES {
+                return None;
+            }
+            Some((
+                section.address(),
+                section.uncompressed_data().ok()?.into_owned(),
+            ))
+        })
+    }
+
+    /// Address in the process minus address in the file, given where code from `file_offset` is.
+    pub fn bias(&self, mapped_at: u64, file_offset: u64) -> Option<u64> {
+        let segment = self.segments.iter().filter(|it| it.executable).find(|it| {
+            let end = it
+                .file_offset
+                .saturating_add(it.addresses.end - it.addresses.start);
+            (it.file_offset & !(PAGE_BYTES - 1)..end).contains(&file_offset)
+        })?;
+        let address = segment
+            .addresses
+            .start
+            .wrapping_sub(segment.file_offset)
+            .wrapping_add(file_offset);
+        Some(mapped_at.wrapping_sub(address))
+    }
+}
+
+fn segments(elf: &Elf) -> Vec<Segment> {
+    let headers = elf.elf_program_headers().iter();
+    let loadable = headers.filter(|header| header.p_type(LittleEndian) == object::elf::PT_LOAD);
+    let segments = loadable.map(|header| {
+        let start = header.p_vaddr(LittleEndian);
+        let flags = header.p_flags(LittleEndian);
+        Segment {
+            addresses: start..start.saturating_add(header.p_memsz(LittleEndian)),
+            file_offset: header.p_offset(LittleEndian),
+            executable: flags & object::elf::PF_X != 0,
+            writable: flags & object::elf::PF_W != 0,
+        }
+    });
+    segments.collect()
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,12 @@
+//! ELF files: unwind rows, build ids and native symbols.
+
+mod binary;
+mod debug_file;
+mod rules;
+mod symbols;
+mod unwind_table;
+
+pub use binary::{Binary, Segment};
+pub use debug_file::find_debug_file;
+pub use symbols::{SourceFrame, Symbolizer};
+pub use unwind_table::{Functions, UnwindTable};

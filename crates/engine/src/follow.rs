@@ -1,0 +1,63 @@
+//! Looks for VMs that start while a recording runs.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use beamprof_process::{LiveProcess, discovery};
+
+/// A command's VM is expected at any moment, and its first work matters.
+const EAGER_INTERVAL: Duration = Duration::from_millis(10);
+const EAGER_FOR: Duration = Duration::from_secs(2);
+const INTERVAL: Duration = Duration::from_millis(200);
+
+pub struct Follower {
+    /// Only its descendants are wanted. Without one, all VMs are.
+    pub ancestor: Option<LiveProcess>,
+    /// Processes that were attached or refused, and need no second look.
+    settled: HashSet<u32>,
+    eager_until: Instant,
+    next_look: Instant,
+}
+
+impl Follower {
+    pub fn new(ancestor: Option<LiveProcess>) -> Self {
+        let now = Instant::now();
+        let eager_until = if ancestor.is_some() {
+            now + EAGER_FOR
+        } else {
+            now
+        };
+        Self {
+            ancestor,
+            settled: HashSet::new(),
+            eager_until,
+            next_look: now,
+        }
+    }
+
+    pub fn time_to_next_look(&self) -> Duration {
+        self.next_look.saturating_duration_since(Instant::now())
+    }
+
+    /// Offers each new VM to `settle`, which says false if it wants to be asked again.
+    pub fn look(&mut self, mut settle: impl FnMut(u32) -> bool) {
+        let running = match &self.ancestor {
+            Some(ancestor) => discovery::vms_under(ancestor.pid()),
+            None => discovery::all_vms(),
+        };
+        self.settled.retain(|pid| running.contains(pid));
+        for &pid in &running {
+            if !self.settled.contains(&pid) && settle(pid) {
+                self.settled.insert(pid);
+                self.eager_until = Instant::now();
+            }
+        }
+        let is_eager = self.settled.len() < running.len() || Instant::now() < self.eager_until;
+        self.next_look = Instant::now() + if is_eager { EAGER_INTERVAL } else { INTERVAL };
+    }
+
+    /// Its pid can go to another VM before the next look.
+    pub fn forget(&mut self, pid: u32) {
+        self.settled.remove(&pid);
+    }
+}

@@ -1,0 +1,157 @@
+//! Joins the kernel, native and Erlang parts of a sample into one stack.
+
+use std::sync::Arc;
+
+use beamprof_erts::{Failure, Frame as ErlangFrame, Location};
+use beamprof_profile::{Counters, Labels};
+use beamprof_unwind::{Outcome, Place, SampleView};
+
+use crate::native_files::NativeFiles;
+use crate::vm::Vm;
+
+/// The thread library's wrapper and the scheduler's thread function.
+const THREAD_START_FRAMES: usize = 2;
+
+/// Erlang frames are named at once, since their code can be purged. The others can wait.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum RawFrame {
+    Kernel(u64),
+    /// `bif` is set if the function is a BIF's.
+    Native {
+        file: u32,
+        address: u64,
+        bif: Option<Arc<str>>,
+    },
+    Erlang(Location),
+    /// A NIF or a BIF.
+    NativeFunction(Arc<str>),
+    SharedCode,
+    Unknown,
+    Truncated,
+    Failed(&'static str),
+}
+
+/// Innermost first.
+pub fn stack(vm: &mut Vm, files: &NativeFiles, sample: &SampleView) -> Vec<RawFrame> {
+    let kernel = sample.kernel_frames.iter().enumerate();
+    // All but the first are return addresses.
+    let mut frames: Vec<_> = kernel
+        .map(|(index, address)| RawFrame::Kernel(address.wrapping_sub(index.min(1) as u64)))
+        .collect();
+
+    let mut native: Vec<_> = sample
+        .native_frames
+        .iter()
+        .map(|&address| native_frame(vm, files, address))
+        .collect();
+    match sample.native_outcome {
+        Outcome::Complete
+            if sample.place == Place::DirtyScheduler && sample.header.process_id != 0 =>
+        {
+            drop_thread_start(&mut native);
+        }
+        Outcome::Complete => {}
+        Outcome::TooDeep => native.push(RawFrame::Truncated),
+        failure => {
+            native.pop_if(|frame| *frame == RawFrame::Unknown);
+            native.push(RawFrame::Failed(reason(Failure::Unwinder(failure))));
+        }
+    }
+    frames.append(&mut native);
+
+    for frame in vm.resolver.frames(&vm.process, sample) {
+        let frame = match frame {
+            ErlangFrame::NativeFunction(name)
+                if frames.iter().any(|frame| is_bif(frame, &name)) =>
+            {
+                continue;
+            }
+            ErlangFrame::NativeFunction(name) => RawFrame::NativeFunction(name),
+            ErlangFrame::Erlang(location) => RawFrame::Erlang(location),
+            ErlangFrame::SharedCode => RawFrame::SharedCode,
+            ErlangFrame::Unknown => RawFrame::Unknown,
+            ErlangFrame::Truncated => RawFrame::Truncated,
+            ErlangFrame::Failed(failure) => RawFrame::Failed(reason(failure)),
+        };
+        frames.push(frame);
+    }
+    frames
+}
+
+fn native_frame(vm: &mut Vm, files: &NativeFiles, address: u64) -> RawFrame {
+    let code = vm.native_code(address).filter(|code| !code.is_ambiguous);
+    let Some((file, bias)) = code.and_then(|code| code.file) else {
+        return RawFrame::Unknown;
+    };
+    let address = address.wrapping_sub(bias);
+    let start = files.get(file).functions.start_of(address);
+    let bif = start.and_then(|start| vm.resolver.bif_name(&vm.process, start.wrapping_add(bias)));
+    RawFrame::Native { file, address, bif }
+}
+
+fn is_bif(frame: &RawFrame, name: &Arc<str>) -> bool {
+    matches!(frame, RawFrame::Native { bif: Some(bif), .. } if bif == name)
+}
+
+/// A dirty scheduler works for the Erlang caller, which did not call `clone` and `start_thread`.
+fn drop_thread_start(native: &mut Vec<RawFrame>) {
+    let file = |frame: &RawFrame| match frame {
+        RawFrame::Native { file, .. } => Some(*file),
+        _ => None,
+    };
+    let c_library = native.last().and_then(file);
+    let in_library = native
+        .iter()
+        .rev()
+        .take_while(|frame| file(frame) == c_library)
+        .count();
+    if let Some(kept @ 1..) = native.len().checked_sub(in_library + THREAD_START_FRAMES) {
+        native.truncate(kept);
+    }
+}
+
+fn reason(failure: Failure) -> &'static str {
+    match failure {
+        Failure::Unwinder(Outcome::NoRegisters) => "no user registers",
+        Failure::Unwinder(Outcome::NoMapping) => "unknown code",
+        Failure::Unwinder(Outcome::NoRule) => "no unwind information",
+        Failure::Unwinder(Outcome::LostRegister | Outcome::NoProgress) => {
+            "unusable unwind information"
+        }
+        Failure::Unwinder(Outcome::Unreadable) => "unreadable memory",
+        Failure::Unwinder(Outcome::NoProcess) => "no process",
+        Failure::Unwinder(Outcome::NoBottom | Outcome::Complete | Outcome::TooDeep) => {
+            "no stack bottom"
+        }
+        Failure::CallSite => "unknown call site",
+        Failure::FrameSize => "unknown frame size",
+    }
+}
+
+pub fn labels(vm: &Vm, sample: &SampleView) -> Labels {
+    let header = sample.header;
+    let thread_name = header
+        .thread_name
+        .split(|&byte| byte == 0)
+        .next()
+        .unwrap_or_default();
+    Labels {
+        os_pid: vm.process.pid(),
+        thread_name: String::from_utf8_lossy(thread_name).into(),
+        erlang_pid: (header.process_id != 0)
+            .then(|| vm.resolver.layout().pid_text(header.process_id).into()),
+    }
+}
+
+pub fn count(stack: &[RawFrame], counters: &mut Counters) {
+    counters.samples += 1;
+    counters.truncated += u64::from(stack.contains(&RawFrame::Truncated));
+    counters.unknown += u64::from(stack.contains(&RawFrame::Unknown));
+    let failure = stack.iter().find_map(|frame| match frame {
+        RawFrame::Failed(reason) => Some(*reason),
+        _ => None,
+    });
+    if let Some(reason) = failure {
+        *counters.failed.entry(reason).or_default() += 1;
+    }
+}

@@ -1,0 +1,123 @@
+//! Names kernel and native frames. It reads debug information, so it is done once per profile.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::File;
+use std::io::BufReader;
+
+use beamprof_elf::Symbolizer;
+use beamprof_profile::{Aggregate, Frame, FrameKind};
+
+use crate::kernel_symbols;
+use crate::native_files::{NativeFile, NativeFiles};
+use crate::stack::RawFrame;
+
+const HIDDEN_KERNEL: &str = "kernel functions have no names: /proc/kallsyms hides its addresses. \
+    Grant CAP_SYSLOG, and set kernel.kptr_restrict to 1 or less";
+
+/// A native frame's name, which is missing where the file has no symbol for it.
+struct Named {
+    frames: Vec<Frame>,
+    has_symbol: bool,
+}
+
+pub fn symbolize(
+    samples: &Aggregate<RawFrame>,
+    files: &NativeFiles,
+    warnings: &mut BTreeSet<String>,
+) -> Aggregate<Frame> {
+    let mut kernel_addresses = BTreeSet::new();
+    let mut native_addresses: BTreeMap<u32, Vec<u64>> = BTreeMap::new();
+    for frame in samples.frames() {
+        match *frame {
+            RawFrame::Kernel(address) => _ = kernel_addresses.insert(address),
+            RawFrame::Native { file, address, .. } => {
+                native_addresses.entry(file).or_default().push(address)
+            }
+            _ => {}
+        }
+    }
+
+    let kernel_names = kernel_names(&kernel_addresses, warnings);
+    let mut native_names = HashMap::new();
+    for (id, addresses) in native_addresses {
+        let file = files.get(id);
+        let symbolizer = Symbolizer::new(&file.binary, file.debug_file.as_ref());
+        native_names.extend(
+            addresses
+                .into_iter()
+                .map(|it| ((id, it), name_native(file, &symbolizer, it))),
+        );
+    }
+
+    samples.expand(|frame| {
+        let frame = match frame {
+            RawFrame::Native { file, address, bif } => {
+                let Named { frames, has_symbol } = &native_names[&(*file, *address)];
+                // A BIF's own name says more than an offset into a stripped VM.
+                let frames = frames
+                    .iter()
+                    .filter(|_| *has_symbol || bif.is_none())
+                    .cloned();
+                return frames
+                    .chain(bif.clone().map(|name| Frame::named(FrameKind::Beam, name)))
+                    .collect();
+            }
+            RawFrame::Kernel(address) => Frame::named(
+                FrameKind::Kernel,
+                kernel_names.get(address).map_or("[kernel]", String::as_str),
+            ),
+            RawFrame::Erlang(location) => Frame {
+                file: location.file.clone(),
+                line: location.line,
+                ..Frame::named(FrameKind::Beam, location.function.clone())
+            },
+            RawFrame::NativeFunction(name) => Frame::named(FrameKind::Beam, name.clone()),
+            RawFrame::SharedCode => Frame::named(FrameKind::Native, "[jit runtime]"),
+            RawFrame::Unknown => Frame::named(FrameKind::Marker, "[unknown]"),
+            RawFrame::Truncated => Frame::named(FrameKind::Marker, "[truncated]"),
+            RawFrame::Failed(reason) => {
+                Frame::named(FrameKind::Marker, format!("[unwind failed: {reason}]"))
+            }
+        };
+        vec![frame]
+    })
+}
+
+fn kernel_names(
+    addresses: &BTreeSet<u64>,
+    warnings: &mut BTreeSet<String>,
+) -> BTreeMap<u64, String> {
+    if addresses.is_empty() {
+        return BTreeMap::new();
+    }
+    let names = File::open("/proc/kallsyms")
+        .map(|file| kernel_symbols::names(BufReader::new(file), addresses));
+    let names = names.unwrap_or_default();
+    if names.is_empty() {
+        warnings.insert(HIDDEN_KERNEL.to_owned());
+    }
+    names
+}
+
+fn name_native(file: &NativeFile, symbolizer: &Symbolizer, address: u64) -> Named {
+    let start = file.functions.start_of(address);
+    let found = symbolizer.frames(address, start);
+    let outermost = found.len() - 1;
+    let has_symbol = found[outermost].function.is_some();
+    // Named by where the function starts, so that its samples merge.
+    let by_offset = || {
+        let file_name = file.info.path.rsplit('/').next().unwrap_or_default();
+        format!("{file_name}+{:#x}", start.unwrap_or(address))
+    };
+    let frames = found.into_iter().enumerate().map(|(index, source)| Frame {
+        file: source.file.map(Into::into),
+        line: source.line,
+        code: Some((file.info.clone(), address)),
+        inlined: index < outermost,
+        ..Frame::named(FrameKind::Native, source.function.unwrap_or_else(by_offset))
+    });
+    Named {
+        frames: frames.collect(),
+        has_symbol,
+    }
+}

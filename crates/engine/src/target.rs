@@ -1,0 +1,134 @@
+//! From a pid to a checked VM.
+
+use std::time::Duration;
+
+use beamprof_elf::Binary;
+use beamprof_erts::{Image, Layout, LayoutError, Release};
+use beamprof_process::{LiveProcess, Region, discovery};
+
+use crate::Error;
+
+/// A VM's tables are all there within a fraction of this, even on a busy machine.
+const BOOT_TIME: Duration = Duration::from_secs(5);
+
+/// A process whose executable is a VM of a release that we know.
+pub struct Target {
+    pub process: LiveProcess,
+    release: Release,
+    executable: Binary,
+    /// What loading added to the executable's addresses.
+    bias: u64,
+}
+
+impl Target {
+    pub fn open(pid: u32) -> Result<Self, Error> {
+        let unreadable = Error::reading(pid);
+        let process = LiveProcess::open(pid).map_err(unreadable)?;
+        let executable = match process.open_executable() {
+            // A kernel thread has none.
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound && !process.has_exited() => {
+                None
+            }
+            file => Binary::from_file(file.map_err(unreadable)?),
+        };
+        let executable = executable.ok_or_else(|| layout_error(pid, LayoutError::NotBeam))?;
+        let release = Release::of(&executable).map_err(|error| layout_error(pid, error))?;
+
+        // The first read tells whether we may read at all.
+        let entry_point = process.entry_point().map_err(unreadable)?;
+        process
+            .try_read(entry_point, &mut [0])
+            .map_err(unreadable)?;
+        Ok(Self {
+            bias: entry_point.wrapping_sub(executable.entry_point),
+            process,
+            release,
+            executable,
+        })
+    }
+
+    pub fn regions(&self) -> Result<Vec<Region>, Error> {
+        self.process
+            .regions()
+            .map_err(Error::reading(self.process.pid()))
+    }
+
+    pub fn layout(&self) -> Result<Layout, Error> {
+        let pid = self.process.pid();
+        let thread_names = self.process.thread_names().map_err(Error::reading(pid))?;
+        let regions = self.regions()?;
+        let image = Image::read(&self.process, &regions, &self.executable, self.bias);
+        Layout::find(self.release, &image, &thread_names).map_err(|error| {
+            if self.process.has_exited() {
+                Error::NoSuchProcess(pid)
+            } else {
+                layout_error(pid, error)
+            }
+        })
+    }
+
+    /// Whether `error` may only mean that the VM is still starting.
+    pub(crate) fn may_be_booting(&self, error: &Error) -> bool {
+        matches!(error, Error::Layout { .. }) && self.process.age().is_ok_and(|age| age < BOOT_TIME)
+    }
+
+    fn node_name(&self) -> Option<String> {
+        Image::read(
+            &self.process,
+            &self.regions().ok()?,
+            &self.executable,
+            self.bias,
+        )
+        .node_name()
+    }
+}
+
+fn layout_error(pid: u32, source: LayoutError) -> Error {
+    let name = discovery::command_name(pid)
+        .unwrap_or_default()
+        .escape_debug()
+        .to_string();
+    Error::Layout { pid, name, source }
+}
+
+/// The VMs that `pid` stands for: itself, or those that it started if it is a script.
+pub fn vms_of(pid: u32) -> Result<Vec<u32>, Error> {
+    let pid = LiveProcess::open(pid).map_err(Error::reading(pid))?.pid();
+    let below = if discovery::is_named_like_a_vm(pid) {
+        Vec::new()
+    } else {
+        discovery::vms_under(pid)
+    };
+    match Target::open(pid) {
+        Ok(_) => Ok(vec![pid]),
+        Err(error) if below.is_empty() => Err(error),
+        Err(_) => Ok(below),
+    }
+}
+
+pub struct VmInfo {
+    pub pid: u32,
+    /// `None` also if its memory may not be read.
+    pub node: Option<String>,
+}
+
+/// The running VMs. A process that only has a VM's name is left out.
+pub fn list_vms() -> Vec<VmInfo> {
+    let vms = discovery::all_vms()
+        .into_iter()
+        .filter_map(|pid| match Target::open(pid) {
+            Ok(target) => Some(VmInfo {
+                pid,
+                node: target.node_name(),
+            }),
+            Err(
+                Error::NoSuchProcess(_)
+                | Error::Layout {
+                    source: LayoutError::NotBeam,
+                    ..
+                },
+            ) => None,
+            Err(_) => Some(VmInfo { pid, node: None }),
+        });
+    vms.collect()
+}

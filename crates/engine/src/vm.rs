@@ -1,0 +1,256 @@
+//! A VM that is being sampled, and the kernel's view of its mappings.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use beamprof_erts::{Layout, Resolver};
+use beamprof_process::{LiveProcess, Region};
+use beamprof_sampler::Sampler;
+use beamprof_unwind::kernel::VmKey;
+use beamprof_unwind::{MAX_MAPPINGS, Mapping, Outcome, SampleView};
+
+use crate::Error;
+use crate::native_files::NativeFiles;
+
+/// Mappings are read again this often while samples arrive, and at once when one needs it.
+const MAPPINGS_LIFETIME: Duration = Duration::from_secs(1);
+
+/// What all VMs share.
+pub struct Shared {
+    pub sampler: Sampler,
+    pub files: NativeFiles,
+    pub warnings: BTreeSet<String>,
+}
+
+/// A mapping of an executable or a library.
+pub struct NativeCode {
+    region: Region,
+    /// The file's id and what loading added to its addresses. `None` if it cannot be read.
+    pub file: Option<(u32, u64)>,
+    /// It took another file's place during this batch, so samples can belong to either.
+    pub is_ambiguous: bool,
+    /// The VM itself and the C library are never unloaded, which saves checking them.
+    is_permanent: bool,
+}
+
+impl NativeCode {
+    fn for_kernel(&self, files: &NativeFiles) -> Mapping {
+        let rows = self
+            .file
+            .and_then(|(id, _)| files.get(id).rows)
+            .unwrap_or_default();
+        Mapping {
+            start: self.region.range.start,
+            end: self.region.range.end,
+            bias: self.file.map_or(0, |(_, bias)| bias),
+            first_row: rows.first,
+            row_count: rows.count,
+        }
+    }
+}
+
+pub struct Vm {
+    pub id: u32,
+    key: VmKey,
+    pub process: LiveProcess,
+    pub resolver: Resolver,
+    native_code: Vec<NativeCode>,
+    generated_code: Vec<Region>,
+    mappings_read: Instant,
+}
+
+impl Vm {
+    pub fn attach(
+        id: u32,
+        process: LiveProcess,
+        layout: Layout,
+        shared: &mut Shared,
+    ) -> Result<Self, Error> {
+        let (namespace_inode, pid) = process
+            .namespaced_pid()
+            .map_err(Error::reading(process.pid()))?;
+        let mut vm = Self {
+            id,
+            key: VmKey {
+                namespace_inode,
+                pid,
+            },
+            process,
+            resolver: Resolver::new(layout),
+            native_code: Vec::new(),
+            generated_code: Vec::new(),
+            mappings_read: Instant::now(),
+        };
+        vm.resolver.begin_batch(&vm.process);
+        match vm.start_sampling(shared) {
+            Ok(()) => Ok(vm),
+            Err(error) => {
+                vm.detach(shared);
+                Err(error)
+            }
+        }
+    }
+
+    fn start_sampling(&mut self, shared: &mut Shared) -> Result<(), Error> {
+        for thread in &self.resolver.layout().schedulers {
+            shared
+                .sampler
+                .add_scheduler(self.id, thread.thread_pointer, thread.for_unwinder())?;
+        }
+        self.read_mappings(shared)
+    }
+
+    pub fn detach(self, shared: &mut Shared) {
+        shared.sampler.remove_vm(self.key, self.id);
+    }
+
+    /// Catches up with the code that was loaded and unloaded while `samples` were taken.
+    pub fn begin_batch(
+        &mut self,
+        samples: &[SampleView],
+        shared: &mut Shared,
+    ) -> Result<(), Error> {
+        self.resolver.begin_batch(&self.process);
+        self.native_code
+            .iter_mut()
+            .for_each(|code| code.is_ambiguous = false);
+        let frames = samples.iter().flat_map(|sample| sample.native_frames);
+        let used: BTreeSet<usize> = frames
+            .filter_map(|&address| self.native_index(address))
+            .collect();
+        shared.warnings.extend(
+            used.iter()
+                .filter_map(|&index| self.why_stacks_end_in(index, &shared.files)),
+        );
+
+        let mut unloadable = used
+            .iter()
+            .map(|&index| &self.native_code[index])
+            .filter(|code| !code.is_permanent);
+        let is_stale = self.mappings_read.elapsed() >= MAPPINGS_LIFETIME
+            || self.ran_new_code(samples)
+            || unloadable.any(|code| self.process.has_unmapped(&code.region));
+        match is_stale.then(|| self.read_mappings(shared)) {
+            None | Some(Err(Error::NoSuchProcess(_))) => Ok(()),
+            Some(result) => result,
+        }
+    }
+
+    fn ran_new_code(&self, samples: &[SampleView]) -> bool {
+        let unmapped = samples
+            .iter()
+            .filter(|sample| sample.native_outcome == Outcome::NoMapping);
+        unmapped
+            .filter_map(|sample| sample.native_frames.last())
+            .any(|address| {
+                self.native_index(*address).is_none()
+                    && !self
+                        .generated_code
+                        .iter()
+                        .any(|it| it.range.contains(address))
+            })
+    }
+
+    fn why_stacks_end_in(&self, index: usize, files: &NativeFiles) -> Option<String> {
+        let code = &self.native_code[index];
+        let problem = match code.file.map(|(id, _)| files.get(id).rows) {
+            _ if index >= MAX_MAPPINGS => "the VM has too many libraries",
+            None => "the file cannot be read",
+            Some(None) => "there is no room for its unwind table",
+            Some(Some(_)) => return None,
+        };
+        Some(format!(
+            "native stacks end in {:?}: {problem}",
+            code.region.path.as_ref()?
+        ))
+    }
+
+    fn read_mappings(&mut self, shared: &mut Shared) -> Result<(), Error> {
+        self.mappings_read = Instant::now();
+        let pid = self.process.pid();
+        let regions = self.process.regions().map_err(Error::reading(pid))?;
+        let (native, generated): (Vec<_>, Vec<_>) = regions
+            .into_iter()
+            .filter(|it| it.executable)
+            .partition(Region::is_native_code);
+        // A process that is exiting has no mappings left, but its last samples still need them.
+        if native.is_empty() {
+            return Err(Error::NoSuchProcess(pid));
+        }
+        generated
+            .iter()
+            .for_each(|region| self.resolver.add_jit_region(&region.range));
+        self.generated_code = generated;
+        if native
+            .iter()
+            .eq(self.native_code.iter().map(|code| &code.region))
+        {
+            return Ok(());
+        }
+
+        self.native_code = native
+            .into_iter()
+            .map(|region| self.load(region, shared))
+            .collect::<Result<_, _>>()?;
+        let mappings: Vec<_> = self
+            .native_code
+            .iter()
+            .map(|code| code.for_kernel(&shared.files))
+            .collect();
+        Ok(shared.sampler.set_vm(
+            self.key,
+            self.id,
+            self.resolver.layout().for_unwinder(),
+            &mappings,
+        )?)
+    }
+
+    fn load(&self, region: Region, shared: &mut Shared) -> Result<NativeCode, Error> {
+        let overlaps = |old: &&NativeCode| {
+            old.region.range.start < region.range.end && region.range.start < old.region.range.end
+        };
+        let old = self.native_code.iter().find(overlaps);
+        if let Some(old) = old.filter(|old| old.region == region) {
+            return Ok(NativeCode { region, ..*old });
+        }
+        let id = shared
+            .files
+            .load(&self.process, &region, &mut shared.sampler.unwind_store)?;
+        let bias = id.and_then(|id| {
+            shared
+                .files
+                .get(id)
+                .binary
+                .bias(region.range.start, region.offset)
+        });
+        let name = region
+            .path
+            .as_ref()
+            .and_then(|path| path.file_name())
+            .unwrap_or_default()
+            .to_string_lossy();
+        let is_permanent = ["beam.", "libc.so", "ld-"]
+            .iter()
+            .any(|prefix| name.starts_with(prefix));
+        Ok(NativeCode {
+            file: id.zip(bias),
+            is_ambiguous: old.is_some(),
+            is_permanent,
+            region,
+        })
+    }
+
+    fn native_index(&self, address: u64) -> Option<usize> {
+        let after = self
+            .native_code
+            .partition_point(|code| code.region.range.start <= address);
+        after
+            .checked_sub(1)
+            .filter(|&index| self.native_code[index].region.range.contains(&address))
+    }
+
+    pub fn native_code(&self, address: u64) -> Option<&NativeCode> {
+        self.native_index(address)
+            .map(|index| &self.native_code[index])
+    }
+}

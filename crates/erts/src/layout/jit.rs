@@ -1,0 +1,108 @@
+//! The JIT's side of the layout: module ranges, module headers and the code that all share.
+
+use std::ops::Range;
+
+use memchr::memmem;
+
+use super::{Image, Release, only};
+use crate::atoms::AtomTable;
+use crate::code::{self, ModuleHeader, RangeTable};
+
+/// The shared code is about 10 KB, and the bottom marker is near its end.
+const SHARED_CODE_BEFORE_MARKER: u64 = 32 << 10;
+const SHARED_CODE_AFTER_MARKER: u64 = 4 << 10;
+/// The first modules are preloaded, and so cannot be purged while we look.
+const MODULES_TO_CHECK: usize = 8;
+/// `push rbp; mov rbp, rsp`
+const ENTER_FRAME: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
+/// `mov r12d, [rdi]`, soon after a `mov` of the variable's address into rdi.
+const LOAD_CODE_INDEX: [u8; 3] = [0x44, 0x8b, 0x27];
+const MOVE_TO_RDI: u8 = 0xbf;
+
+/// The address of the three copies of the range table, and the longest copy's modules.
+pub(super) fn find_ranges(image: &Image) -> Option<(u64, Vec<Range<u64>>)> {
+    let is_record = |record: &[u64]| {
+        let &[array, count, capacity, cursor] = record else {
+            return false;
+        };
+        image.is_heap(array)
+            && (1..=capacity).contains(&count)
+            && cursor.wrapping_sub(array) / 16 <= capacity
+    };
+    only(image.heap_pointers().filter_map(|(address, words)| {
+        let records = words.get(..4 * code::CODE_INDICES as usize)?.chunks(4);
+        if !records.clone().all(is_record) {
+            return None;
+        }
+        let modules = RangeTable::read_copy(image.memory, address + 32 * longest(records)?)?;
+        image
+            .is_jit_code(modules.first()?.start)
+            .then_some((address, modules))
+    }))
+}
+
+fn longest<'a>(records: impl Iterator<Item = &'a [u64]>) -> Option<u64> {
+    (0..)
+        .zip(records)
+        .max_by_key(|(_, record)| record[1])
+        .map(|(index, _)| index)
+}
+
+/// Checks the release's idea of a module header. Tells whether functions set a frame pointer.
+pub(super) fn check_modules(
+    release: Release,
+    image: &Image,
+    atoms: &AtomTable,
+    modules: &[Range<u64>],
+) -> Option<bool> {
+    let mut frame_pointers = Vec::new();
+    for range in modules.iter().take(MODULES_TO_CHECK) {
+        let header = ModuleHeader::read(image.memory, release, range)?;
+        let functions = header.function_starts(image.memory, release, range)?;
+        let [_, _, module, name, _]: [u64; 5] = image.memory.value(functions[0])?;
+        for atom in [module, name] {
+            atoms.text(image.memory, crate::term::atom_index(atom)?)?;
+        }
+        if !image.is_jit_code(header.checksum_address) {
+            return None;
+        }
+        let first_bytes: [u8; 4] = image.memory.value(functions[0] + code::FUNCTION_BODY)?;
+        frame_pointers.push(first_bytes == ENTER_FRAME);
+    }
+    only(frame_pointers.into_iter())
+}
+
+pub(super) fn shared_code(
+    image: &Image,
+    modules: &[Range<u64>],
+    bottom_marker: u64,
+) -> Option<Range<u64>> {
+    let region = &image.region(bottom_marker)?.range;
+    let (before, after) = modules.split_at(modules.partition_point(|it| it.start <= bottom_marker));
+    let start = (bottom_marker.saturating_sub(SHARED_CODE_BEFORE_MARKER))
+        .max(region.start)
+        .max(before.last().map_or(0, |module| module.end));
+    let end = (bottom_marker + SHARED_CODE_AFTER_MARKER)
+        .min(region.end)
+        .min(after.first().map_or(u64::MAX, |module| module.start));
+    Some(start..end).filter(|range| range.contains(&bottom_marker))
+}
+
+/// The variable that says which copy of the range table is in use. The scheduler loop loads it.
+pub(super) fn find_active_index(image: &Image, shared_code: &Range<u64>) -> Option<u64> {
+    let bytes: Vec<u8> = image
+        .memory
+        .array(shared_code.start, shared_code.end - shared_code.start)?;
+    let loads = memmem::find_iter(&bytes, &LOAD_CODE_INDEX);
+    let moves = loads
+        .flat_map(|load| load.saturating_sub(20)..load)
+        .filter(|&at| bytes[at] == MOVE_TO_RDI);
+    let address = only(moves.filter_map(|at| {
+        let wide = u64::from_le_bytes(*bytes[at + 1..].first_chunk()?);
+        // An executable that is not position independent has 32-bit addresses.
+        [wide, wide & 0xffff_ffff]
+            .into_iter()
+            .find(|&address| image.is_variable(address))
+    }))?;
+    (image.memory.value::<u32>(address)? < code::CODE_INDICES).then_some(address)
+}

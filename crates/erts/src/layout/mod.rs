@@ -1,0 +1,133 @@
+//! Finds the VM's tables by signature, without symbols, and checks each against the others.
+
+mod bifs;
+mod image;
+mod jit;
+mod node;
+mod processes;
+pub(crate) mod release;
+mod schedulers;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use beamprof_unwind::VmLayout;
+
+pub use image::Image;
+pub(crate) use processes::ProcessFields;
+pub use release::Release;
+pub use schedulers::SchedulerThread;
+
+use self::image::only;
+use self::processes::{PidFormat, ProcessTable};
+use crate::LayoutError;
+use crate::atoms::AtomTable;
+use crate::code::RangeTable;
+
+/// Where things are in one VM. None of it changes while the VM runs.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Layout {
+    pub release: Release,
+    /// Whether Erlang frames hold a frame pointer, as with `+JPperf true`.
+    pub frame_pointers: bool,
+    pub schedulers: Vec<SchedulerThread>,
+    pub(crate) atoms: AtomTable,
+    pub(crate) ranges: RangeTable,
+    pub(crate) process: ProcessFields,
+    pub(crate) pids: PidFormat,
+    pub(crate) bottom_marker: u64,
+    /// The JIT code that belongs to no module.
+    pub(crate) shared_code: Range<u64>,
+    /// The JIT's memory when the layout was found. More can be mapped later.
+    pub(crate) jit_regions: Vec<Range<u64>>,
+    /// Module, name and arity of each BIF, by the address of its C function.
+    pub(crate) bifs: BTreeMap<u64, [u64; 3]>,
+}
+
+impl Layout {
+    pub fn find(
+        release: Release,
+        image: &Image,
+        thread_names: &[String],
+    ) -> Result<Self, LayoutError> {
+        let failed = |check| LayoutError::FailedCheck {
+            release: release.otp,
+            check,
+        };
+
+        let atoms = find_atoms(release, image).ok_or(failed("the atom table"))?;
+        let (records, modules) = jit::find_ranges(image).ok_or(failed("the module ranges"))?;
+        let frame_pointers = jit::check_modules(release, image, &atoms, &modules)
+            .ok_or(failed("the module headers"))?;
+        let table = ProcessTable::find(image).ok_or(failed("the process table"))?;
+        let pids = table.pid_format(release).ok_or(failed("the pid format"))?;
+        let (process, bottom_marker) = table
+            .infer_fields(image, release)
+            .ok_or(failed("the process structure"))?;
+        let shared_code = jit::shared_code(image, &modules, bottom_marker)
+            .ok_or(failed("the shared JIT code"))?;
+        let active_index =
+            jit::find_active_index(image, &shared_code).ok_or(failed("the active code index"))?;
+        let schedulers = schedulers::find(image, thread_names).ok_or(failed("the schedulers"))?;
+
+        Ok(Self {
+            release,
+            frame_pointers,
+            schedulers,
+            atoms,
+            ranges: RangeTable {
+                records,
+                active_index,
+            },
+            process,
+            pids,
+            bottom_marker,
+            shared_code,
+            jit_regions: image.jit_regions(),
+            bifs: bifs::find(image).ok_or(failed("the BIF table"))?,
+        })
+    }
+
+    /// The part that the unwinder needs.
+    pub fn for_unwinder(&self) -> VmLayout {
+        VmLayout {
+            bottom_marker: self.bottom_marker,
+            frame_pointers: self.frame_pointers.into(),
+            saved_stack_pointer: self.process.saved_stack_pointer,
+            heap_start: self.process.heap_start,
+            heap_end: self.process.heap_start + 1,
+            resume_address: self.process.resume_address,
+            current_function: self.process.current_function,
+            state: self.process.state,
+            dictionary: self.process.dictionary,
+        }
+    }
+
+    /// `<0.123.0>`
+    pub fn pid_text(&self, id: u64) -> String {
+        self.pids.text(id)
+    }
+}
+
+fn find_atoms(release: Release, image: &Image) -> Option<AtomTable> {
+    let table = |segments| AtomTable {
+        segments,
+        text_is_binary: release.atom_text_is_binary,
+    };
+    let is_atom_table = |&segments: &u64| {
+        let is = |index, text: &str| {
+            table(segments)
+                .text(image.memory, index)
+                .is_some_and(|it| it == text)
+        };
+        is(0, "false") && is(1, "true")
+    };
+    only(
+        image
+            .heap_pointers()
+            .map(|(_, words)| words[0])
+            .filter(is_atom_table),
+    )
+    .map(table)
+}

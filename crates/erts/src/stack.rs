@@ -1,0 +1,379 @@
+//! From the stack words of a sample to Erlang frames.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use beamprof_process::Memory;
+use beamprof_unwind::{Header, Outcome, Place, SampleView, StackWord, UNALIGNED_SLOTS};
+
+use crate::Layout;
+use crate::atoms::Atoms;
+use crate::code::{CodeIndex, FUNCTION_ENTRY, Function, Lookup};
+use crate::x86::{FrameSize, Purpose, RuntimeCall, SavedIn};
+
+/// Call sites whose analysis is remembered. Those in shared code are about a hundred.
+const MAX_REMEMBERED_CALLS: usize = 1 << 12;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Location {
+    pub function: Arc<str>,
+    pub file: Option<Arc<str>>,
+    pub line: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Frame {
+    Erlang(Location),
+    /// A NIF or a BIF.
+    NativeFunction(Arc<str>),
+    /// JIT code that belongs to no module.
+    SharedCode,
+    /// Code of a module that was gone before it could be named.
+    Unknown,
+    Truncated,
+    Failed(Failure),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Failure {
+    Unwinder(Outcome),
+    /// It is not known where the JIT code put the Erlang stack pointer.
+    CallSite,
+    /// No return address is where the innermost frame should end.
+    FrameSize,
+}
+
+/// Names the Erlang part of one VM's samples.
+pub struct Resolver {
+    layout: Layout,
+    atoms: Atoms,
+    code: CodeIndex,
+    jit_regions: Vec<Range<u64>>,
+    /// By address and by the function there, which can be purged and replaced.
+    runtime_calls: HashMap<u64, (Option<Arc<Function>>, Option<RuntimeCall>)>,
+}
+
+impl Resolver {
+    pub fn new(layout: Layout) -> Self {
+        Self {
+            atoms: Atoms::new(layout.atoms),
+            code: CodeIndex::new(layout.release, layout.ranges),
+            jit_regions: layout.jit_regions.clone(),
+            runtime_calls: HashMap::new(),
+            layout,
+        }
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// Adds JIT memory, in which an address outside all modules is one of a purged module.
+    pub fn add_jit_region(&mut self, region: &Range<u64>) {
+        if !self.jit_regions.contains(region) {
+            self.jit_regions
+                .retain(|known| known.start < region.start || region.end < known.end);
+            self.jit_regions.push(region.clone());
+        }
+    }
+
+    /// To be called after the samples of a batch were taken, and before they are named.
+    pub fn begin_batch(&mut self, memory: &dyn Memory) {
+        self.code.begin_batch(memory);
+    }
+
+    /// The BIF whose C function starts at `address`.
+    pub fn bif_name(&mut self, memory: &dyn Memory, address: u64) -> Option<Arc<str>> {
+        self.atoms
+            .function_name(memory, *self.layout.bifs.get(&address)?)
+    }
+
+    /// The frames that lie outside the sample's native ones, innermost first.
+    pub fn frames(&mut self, memory: &dyn Memory, sample: &SampleView) -> Vec<Frame> {
+        let mut walk = Walk {
+            resolver: self,
+            memory,
+            header: sample.header,
+            words: sample.stack_words,
+            frames: Vec::new(),
+        };
+        if sample.place != Place::OtherThread
+            && let Err(failure) = walk.run(sample)
+        {
+            walk.frames.push(Frame::Failed(failure));
+        }
+        walk.frames
+    }
+}
+
+/// The naming of one sample.
+struct Walk<'a> {
+    resolver: &'a mut Resolver,
+    memory: &'a dyn Memory,
+    header: &'a Header,
+    /// The words that are still to be looked at.
+    words: &'a [StackWord],
+    frames: Vec<Frame>,
+}
+
+impl Walk<'_> {
+    fn run(&mut self, sample: &SampleView) -> Result<(), Failure> {
+        let is_in_jit = sample.place != Place::DirtyScheduler && self.header.called_from_jit == 0;
+        let address = self
+            .header
+            .jit_address
+            .wrapping_sub(self.header.called_from_jit.into());
+        let site = match self.lookup(address) {
+            Lookup::Function(function)
+                if is_in_jit && function.is_trampoline(self.memory, address) =>
+            {
+                Lookup::Trampoline
+            }
+            site => site,
+        };
+        if is_in_jit && matches!(site, Lookup::Trampoline) {
+            self.frames.push(Frame::SharedCode);
+        }
+
+        let mut outcome = sample.erlang_outcome;
+        if self.header.process_id != 0 {
+            let innermost = self.innermost(sample.place, site);
+            // A walk that lost its way has no frame sizes to blame.
+            if outcome == Outcome::Complete {
+                innermost?;
+            }
+            if innermost.is_ok() && self.callers() {
+                outcome = Outcome::Complete;
+            }
+        }
+        if outcome == Outcome::Complete {
+            Ok(())
+        } else {
+            Err(Failure::Unwinder(outcome))
+        }
+    }
+
+    /// Names the running function, and moves past its frame.
+    fn innermost(&mut self, place: Place, site: Lookup) -> Result<(), Failure> {
+        let (purpose, stack_pointer) = match place {
+            Place::ErlangStack => (Purpose::Helper, self.header.live_stack_pointer),
+            Place::RuntimeStack => match self.runtime_call(&site)? {
+                RuntimeCall {
+                    saved_in: SavedIn::Process,
+                    purpose,
+                } => (purpose, self.header.saved_stack_pointer),
+                RuntimeCall {
+                    saved_in: SavedIn::Register,
+                    purpose,
+                } => (purpose, self.header.live_stack_pointer),
+            },
+            _ => (Purpose::Scheduler, self.header.saved_stack_pointer),
+        };
+        if stack_pointer == 0 {
+            return Err(Failure::CallSite);
+        }
+        self.skip_to(stack_pointer);
+
+        // Frames are clean wherever a process can be scheduled out or call a NIF.
+        match (purpose, site) {
+            (Purpose::Scheduler, _) => self.push_resumed_function(),
+            (Purpose::NativeFunction, _) => self.push_current_function(),
+            (Purpose::Helper, Lookup::Function(function)) => {
+                let address = self.header.jit_address - u64::from(self.header.called_from_jit);
+                return self.running_function(&function, address, stack_pointer);
+            }
+            (Purpose::Helper, Lookup::Trampoline) => {
+                return self.caller_of_shared_code(stack_pointer);
+            }
+            (Purpose::Helper, Lookup::Unknown) => self.frames.push(Frame::Unknown),
+            (Purpose::Helper, Lookup::NoModule) => return Err(Failure::CallSite),
+        }
+        Ok(())
+    }
+
+    fn runtime_call(&mut self, site: &Lookup) -> Result<RuntimeCall, Failure> {
+        let Resolver {
+            layout,
+            runtime_calls,
+            ..
+        } = &mut *self.resolver;
+        let function = match site {
+            Lookup::Function(function) => Some(function),
+            Lookup::Trampoline => None,
+            Lookup::Unknown | Lookup::NoModule => return Err(Failure::CallSite),
+        };
+        let address = self.header.jit_address;
+        let is_current = |known: &Option<Arc<Function>>| {
+            known.as_ref().map(Arc::as_ptr) == function.map(Arc::as_ptr)
+        };
+        let call = match runtime_calls.get(&address) {
+            Some((known, call)) if is_current(known) => *call,
+            _ => {
+                let range = function.map_or(&layout.shared_code, |function| &function.range);
+                let call = RuntimeCall::at(self.memory, range, address, &layout.process);
+                if runtime_calls.len() >= MAX_REMEMBERED_CALLS {
+                    runtime_calls.clear();
+                }
+                runtime_calls.insert(address, (function.cloned(), call));
+                call
+            }
+        };
+        call.ok_or(Failure::CallSite)
+    }
+
+    fn push_resumed_function(&mut self) {
+        let address = self.header.resume_address;
+        match self.lookup(address) {
+            Lookup::Function(function) => {
+                self.frames.push(Frame::Erlang(function.location(address)))
+            }
+            Lookup::Unknown => self.frames.push(Frame::Unknown),
+            // A dirty NIF, or a BIF that has yielded.
+            Lookup::Trampoline | Lookup::NoModule => self.push_current_function(),
+        }
+    }
+
+    fn push_current_function(&mut self) {
+        let name = self
+            .resolver
+            .atoms
+            .function_name(self.memory, self.header.current_function);
+        self.frames.extend(name.map(Frame::NativeFunction));
+    }
+
+    /// Shared code that was called has its return address on top, and not always aligned.
+    /// Shared code that was jumped to is like a function in a tail call.
+    fn caller_of_shared_code(&mut self, stack_pointer: u64) -> Result<(), Failure> {
+        let top = self
+            .words
+            .iter()
+            .take_while(|word| word.location - stack_pointer < 8 * UNALIGNED_SLOTS);
+        for word in top {
+            if word.value == self.resolver.layout.bottom_marker || word.value == StackWord::GAP {
+                break;
+            }
+            if let Lookup::Function(function) = self.lookup_caller(word.value) {
+                let constant = function
+                    .analysis(self.memory)
+                    .and_then(|it| it.call_constant(word.value));
+                let bif = constant.and_then(|address| self.resolver.bif_name(self.memory, address));
+                self.frames.extend(bif.map(Frame::NativeFunction));
+                return self.running_function(&function, word.value - 1, word.location + 8);
+            }
+        }
+        Ok(())
+    }
+
+    fn running_function(
+        &mut self,
+        function: &Function,
+        address: u64,
+        stack_pointer: u64,
+    ) -> Result<(), Failure> {
+        self.frames.push(Frame::Erlang(function.location(address)));
+        // The code cannot be read once the VM has exited.
+        let size = function
+            .analysis(self.memory)
+            .and_then(|it| it.frame_size(self.memory, address));
+        let return_slot = match size.ok_or(Failure::FrameSize)? {
+            FrameSize::Bytes(bytes) => stack_pointer.wrapping_add(bytes),
+            FrameSize::UpToFramePointer => self.frame_pointer_above(stack_pointer)?.wrapping_add(8),
+        };
+
+        let skipped = self.skip_to(return_slot);
+        // Only the two ends of a run of equal words are reported.
+        let is_there = self.words.first().is_some_and(|word| {
+            word.location == return_slot || skipped.is_some_and(|last| last.value == word.value)
+        });
+        if is_there {
+            Ok(())
+        } else {
+            Err(Failure::FrameSize)
+        }
+    }
+
+    fn frame_pointer_above(&self, stack_pointer: u64) -> Result<u64, Failure> {
+        if self.header.frame_pointer >= stack_pointer {
+            return Ok(self.header.frame_pointer);
+        }
+        // It is that of shared code, and following it has already skipped the function's slots.
+        let next = self
+            .words
+            .iter()
+            .find(|word| word.location >= stack_pointer);
+        next.filter(|_| self.header.frame_pointer != 0)
+            .map(|word| word.location - 8)
+            .ok_or(Failure::FrameSize)
+    }
+
+    /// Gives the last word that it passed.
+    fn skip_to(&mut self, location: u64) -> Option<StackWord> {
+        // A gap that ends at the location lies before it.
+        let is_before = |word: &&StackWord| {
+            word.location < location || word.location == location && word.value == StackWord::GAP
+        };
+        let (skipped, rest) = self
+            .words
+            .split_at(self.words.iter().take_while(is_before).count());
+        self.words = rest;
+        skipped.last().copied()
+    }
+
+    /// Names the remaining words. True if they reach the bottom of the stack.
+    fn callers(&mut self) -> bool {
+        let mut previous = None;
+        for word in self.words {
+            let frame = match word.value {
+                StackWord::GAP => Frame::Truncated,
+                // While GC moves a stack within its heap, the old copy lies beyond this.
+                address if address == self.resolver.layout.bottom_marker => return true,
+                address if !address.is_multiple_of(4) || previous == Some(address) => continue,
+                address => match self.lookup(address) {
+                    // Tracing leaves pointers to function headers and entries on the stack.
+                    Lookup::Function(function)
+                        if address - function.range.start <= FUNCTION_ENTRY =>
+                    {
+                        continue;
+                    }
+                    Lookup::Function(function) => Frame::Erlang(function.location(address - 1)),
+                    Lookup::Unknown => Frame::Unknown,
+                    Lookup::Trampoline | Lookup::NoModule => continue,
+                },
+            };
+            previous = Some(word.value);
+            self.frames.push(frame);
+        }
+        false
+    }
+
+    /// A call that raises can be the last instruction of its function.
+    fn lookup_caller(&mut self, return_address: u64) -> Lookup {
+        match self.lookup(return_address - 1) {
+            Lookup::Function(function)
+                if return_address - function.range.start <= FUNCTION_ENTRY =>
+            {
+                Lookup::Trampoline
+            }
+            other => other,
+        }
+    }
+
+    /// Shared code counts as a trampoline.
+    fn lookup(&mut self, address: u64) -> Lookup {
+        let Resolver {
+            layout,
+            atoms,
+            code,
+            jit_regions,
+            ..
+        } = &mut *self.resolver;
+        match code.lookup(self.memory, atoms, address) {
+            Lookup::NoModule if layout.shared_code.contains(&address) => Lookup::Trampoline,
+            Lookup::NoModule if jit_regions.iter().any(|region| region.contains(&address)) => {
+                Lookup::Unknown
+            }
+            found => found,
+        }
+    }
+}

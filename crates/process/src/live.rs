@@ -1,0 +1,167 @@
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use procfs::FromBufRead;
+use procfs::process::Status;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{Pid, PidfdFlags};
+
+use crate::{Memory, Region, Root, io_error};
+
+/// A running process.
+#[derive(Debug)]
+pub struct LiveProcess {
+    pid: u32,
+    /// Its pid in its own pid namespace.
+    inner_pid: u32,
+    handle: OwnedFd,
+}
+
+impl LiveProcess {
+    /// The id of any of its threads will do.
+    pub fn open(id: u32) -> io::Result<Self> {
+        let status = fs::read(format!("/proc/{id}/status"))?;
+        let status = String::from_utf8_lossy(&status);
+        let status = Status::from_buf_read(status.as_bytes()).map_err(io_error)?;
+        let pid = Pid::from_raw(status.tgid).ok_or(io::ErrorKind::NotFound)?;
+        let inner_pid = status.nstgid.and_then(|pids| pids.last().copied());
+        let process = Self {
+            pid: status.tgid as u32,
+            inner_pid: inner_pid.unwrap_or(status.tgid) as u32,
+            handle: rustix::process::pidfd_open(pid, PidfdFlags::empty())?,
+        };
+        if process.has_exited() {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        Ok(process)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    fn entry(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.pid).into()
+    }
+
+    /// The inode of its pid namespace, and its pid there.
+    pub fn namespaced_pid(&self) -> io::Result<(u32, u32)> {
+        Ok((
+            fs::metadata(self.entry("ns/pid"))?.ino() as u32,
+            self.inner_pid,
+        ))
+    }
+
+    pub fn has_exited(&self) -> bool {
+        let mut descriptors = [PollFd::new(&self.handle, PollFlags::IN)];
+        rustix::event::poll(&mut descriptors, Some(&Timespec::default())) == Ok(1)
+    }
+
+    pub fn age(&self) -> io::Result<Duration> {
+        let stat = procfs::process::Process::new(self.pid as i32).and_then(|it| it.stat());
+        let started = stat.map_err(io_error)?.starttime as f64 / procfs::ticks_per_second() as f64;
+        let now = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+        let now = Duration::new(now.tv_sec as u64, now.tv_nsec as u32);
+        Ok(now.saturating_sub(Duration::from_secs_f64(started)))
+    }
+
+    pub fn regions(&self) -> io::Result<Vec<Region>> {
+        Region::parse_all(&fs::read(self.entry("maps"))?)
+    }
+
+    pub fn thread_names(&self) -> io::Result<Vec<String>> {
+        let threads = fs::read_dir(self.entry("task"))?.flatten();
+        let names = threads.filter_map(|thread| fs::read(thread.path().join("comm")).ok());
+        Ok(names
+            .map(|name| String::from_utf8_lossy(&name).trim_end().to_owned())
+            .collect())
+    }
+
+    pub fn root(&self) -> io::Result<Root> {
+        Root::at(self.entry("root"))
+    }
+
+    /// Its executable, even if that has been deleted or replaced.
+    pub fn open_executable(&self) -> io::Result<File> {
+        File::open(self.entry("exe"))
+    }
+
+    /// The address at which its executable's code starts to run.
+    pub fn entry_point(&self) -> io::Result<u64> {
+        let vector = procfs::process::Process::new(self.pid as i32).and_then(|it| it.auxv());
+        let entry = vector.map_err(io_error)?.get(&libc::AT_ENTRY).copied();
+        entry.ok_or_else(|| io::ErrorKind::NotFound.into())
+    }
+
+    fn mapped_file(&self, region: &Region) -> PathBuf {
+        self.entry(&format!(
+            "map_files/{:x}-{:x}",
+            region.range.start, region.range.end
+        ))
+    }
+
+    /// The very file that `region` maps, never a newer one of the same name.
+    pub fn open_mapped(&self, region: &Region) -> io::Result<File> {
+        // This link needs CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE; the other ways do not.
+        File::open(self.mapped_file(region)).or_else(|error| {
+            let by_name = region
+                .path
+                .as_ref()
+                .and_then(|path| self.root().ok()?.open(path).ok());
+            (by_name.into_iter().chain(self.open_executable()))
+                .find(|file| file.metadata().is_ok_and(|it| it.ino() == region.inode))
+                .ok_or(error)
+        })
+    }
+
+    /// True if `region` is known to map something else now. Far cheaper than [`Self::regions`].
+    pub fn has_unmapped(&self, region: &Region) -> bool {
+        let Some(path) = region.path.as_ref().filter(|_| !region.is_vdso()) else {
+            return false;
+        };
+        match fs::read_link(self.mapped_file(region)) {
+            Ok(target) => !target
+                .to_string_lossy()
+                .starts_with(&*path.to_string_lossy()),
+            Err(error) => error.kind() == io::ErrorKind::NotFound,
+        }
+    }
+}
+
+/// Readable once the process has exited.
+impl AsFd for LiveProcess {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.handle.as_fd()
+    }
+}
+
+impl LiveProcess {
+    /// Like [`Memory::read`], with the reason for a failure.
+    pub fn try_read(&self, address: u64, into: &mut [u8]) -> io::Result<()> {
+        let local = libc::iovec {
+            iov_base: into.as_mut_ptr().cast(),
+            iov_len: into.len(),
+        };
+        let remote = libc::iovec {
+            iov_base: address as _,
+            iov_len: into.len(),
+        };
+        // SAFETY: `local` describes `into`, and the kernel checks `remote`.
+        let read = unsafe { libc::process_vm_readv(self.pid as i32, &local, 1, &remote, 1, 0) };
+        match usize::try_from(read) {
+            Ok(read) if read == into.len() => Ok(()),
+            Ok(_) => Err(io::ErrorKind::UnexpectedEof.into()),
+            Err(_) => Err(io::Error::last_os_error()),
+        }
+    }
+}
+
+impl Memory for LiveProcess {
+    fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        self.try_read(address, into).ok()
+    }
+}

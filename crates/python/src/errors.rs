@@ -1,0 +1,17 @@
+use beamprof_engine::{Error, ErrorKind};
+use pyo3::{PyErr, import_exception};
+
+import_exception!(beamprof._errors, BeamprofError);
+import_exception!(beamprof._errors, PrivilegeError);
+import_exception!(beamprof._errors, TargetError);
+import_exception!(beamprof._errors, UsageError);
+
+pub fn to_python(error: Error) -> PyErr {
+    let message = error.to_string();
+    match error.kind() {
+        ErrorKind::Argument => UsageError::new_err(message),
+        ErrorKind::Target => TargetError::new_err(message),
+        ErrorKind::Privilege => PrivilegeError::new_err(message),
+        ErrorKind::System => BeamprofError::new_err(message),
+    }
+}

@@ -1,0 +1,120 @@
+//! Snapshots of real VMs: the few bytes that unwinding and naming one sample read.
+//!
+//! They are test data in a format of their own, which changes with the code.
+
+mod memory;
+mod tables;
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::Path;
+
+use anyhow::Result;
+use beamprof_erts::{Frame, Layout, Resolver};
+use beamprof_process::Memory;
+use beamprof_unwind::{Outcome, Place, SampleView, Tables, Unwinder};
+use bytemuck::Zeroable;
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use serde::{Deserialize, Serialize};
+
+pub use memory::{RecordedMemory, RecordingMemory};
+pub use tables::{RecordedTables, RecordingTables};
+
+/// Function, file and line.
+pub type OracleFrame = (String, Option<String>, Option<u32>);
+
+#[derive(Serialize, Deserialize)]
+pub struct Snapshot {
+    pub layout: Layout,
+    pub tables: RecordedTables,
+    /// Code, atoms and line tables, which all stops share.
+    pub names: RecordedMemory,
+    pub workloads: Vec<Workload>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Workload {
+    pub name: String,
+    /// The stacks that `process_info` gave.
+    pub oracle: Vec<Vec<OracleFrame>>,
+    pub stops: Vec<Stop>,
+}
+
+/// A scheduler thread at one moment.
+#[derive(Serialize, Deserialize)]
+pub struct Stop {
+    /// A `user_regs_struct`, up to the stack segment.
+    pub registers: [u64; 21],
+    pub scheduler: usize,
+    pub memory: RecordedMemory,
+}
+
+pub struct Unwound {
+    pub place: Place,
+    pub process_id: u64,
+    pub native_frames: usize,
+    pub native_outcome: Outcome,
+    pub frames: Vec<Frame>,
+}
+
+impl Snapshot {
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let mut file = GzEncoder::new(File::create(path)?, Compression::best());
+        file.write_all(&postcard::to_stdvec(self)?)?;
+        Ok(file.try_finish()?)
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        let mut bytes = Vec::new();
+        GzDecoder::new(File::open(path)?).read_to_end(&mut bytes)?;
+        Ok(postcard::from_bytes(&bytes)?)
+    }
+}
+
+struct UnwinderMemory<'a>(&'a dyn Memory);
+
+impl beamprof_unwind::Memory for UnwinderMemory<'_> {
+    fn read<const WORDS: usize>(&self, address: u64, into: &mut [u64; WORDS]) -> bool {
+        let was_read = self
+            .0
+            .read(address, bytemuck::cast_slice_mut(into))
+            .is_some();
+        // As the kernel's helper does.
+        if !was_read {
+            into.fill(0);
+        }
+        was_read
+    }
+}
+
+/// Runs the unwinder over `stacks`, and names its result from `names`.
+pub fn unwind(
+    layout: &Layout,
+    tables: &impl Tables,
+    stop: &Stop,
+    stacks: &dyn Memory,
+    names: &dyn Memory,
+) -> Unwound {
+    let mut unwinder = Unwinder::zeroed();
+    unwinder.begin(
+        &layout.for_unwinder(),
+        layout.schedulers[stop.scheduler].for_unwinder(),
+        0,
+    );
+    unwinder.registers().load(&stop.registers);
+    unwinder.run(&UnwinderMemory(stacks), tables);
+
+    let sample =
+        SampleView::parse(unwinder.sample.bytes()).expect("the unwinder writes whole samples");
+    let mut resolver = Resolver::new(layout.clone());
+    resolver.begin_batch(names);
+    Unwound {
+        place: sample.place,
+        process_id: sample.header.process_id,
+        native_frames: sample.native_frames.len(),
+        native_outcome: sample.native_outcome,
+        frames: resolver.frames(names, &sample),
+    }
+}

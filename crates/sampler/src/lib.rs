@@ -1,0 +1,14 @@
+//! Takes raw samples: loads the eBPF program, keeps its maps and reads its ring buffer.
+
+mod clock;
+mod error;
+mod kernel_layout;
+mod plain;
+mod privileges;
+mod sampler;
+mod unwind_store;
+
+pub use clock::MAX_RATE;
+pub use error::Error;
+pub use sampler::{SampleQueue, Sampler};
+pub use unwind_store::{StoredRows, UnwindStore};

@@ -1,0 +1,21 @@
+//! The only unwinder. It runs in the kernel and, unchanged, over recorded snapshots.
+//!
+//! It does not allocate or panic, and its work comes in small steps with all state in
+//! [`Unwinder`], so that the BPF verifier can check each step once.
+#![cfg_attr(not(test), no_std)]
+
+pub mod kernel;
+mod memory;
+mod native;
+mod sample;
+mod scan;
+mod tables;
+mod target;
+mod unwinder;
+
+pub use memory::Memory;
+pub use sample::{Header, MAX_KERNEL_FRAMES, Outcome, Place, Sample, SampleView, StackWord};
+pub use scan::{ROOT_WORDS, SEGMENT_ENTRIES, SEGMENT_WORDS, UNALIGNED_SLOTS};
+pub use tables::{MAX_MAPPINGS, Mapping, Row, Rule, Saved, Tables};
+pub use target::{Registers, Scheduler, VmLayout};
+pub use unwinder::{Steps, Unwinder, drive};

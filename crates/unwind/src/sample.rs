@@ -1,0 +1,185 @@
+//! The record that leaves the kernel.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::memory::opaque;
+use crate::scan::MAX_ENTRIES;
+
+pub const MAX_KERNEL_FRAMES: usize = 127;
+pub const MAX_NATIVE_FRAMES: usize = 128;
+const MAX_WORDS: usize = MAX_KERNEL_FRAMES + MAX_NATIVE_FRAMES + 2 * MAX_ENTRIES;
+
+/// How the walk of the native or the Erlang stack ended.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Outcome {
+    Complete,
+    /// There were more native frames than a sample holds.
+    TooDeep,
+    NoRegisters,
+    /// The code belongs to no file that the tables know, as just after a library is loaded.
+    NoMapping,
+    NoRule,
+    /// The rule needs a register whose value is no longer known.
+    LostRegister,
+    Unreadable,
+    NoProgress,
+    /// The scheduler names a pseudo-process, and the real one was not recovered.
+    NoProcess,
+    /// The Erlang stack does not end where the process says, as while GC moves it.
+    NoBottom,
+}
+
+impl Outcome {
+    const ALL: [Self; 10] = [
+        Self::Complete,
+        Self::TooDeep,
+        Self::NoRegisters,
+        Self::NoMapping,
+        Self::NoRule,
+        Self::LostRegister,
+        Self::Unreadable,
+        Self::NoProgress,
+        Self::NoProcess,
+        Self::NoBottom,
+    ];
+}
+
+/// Which stack the thread was on.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    OtherThread,
+    /// JIT code, on the stack of an Erlang process.
+    ErlangStack,
+    /// A normal scheduler, on its C stack.
+    RuntimeStack,
+    DirtyScheduler,
+}
+
+impl Place {
+    const ALL: [Self; 4] = [
+        Self::OtherThread,
+        Self::ErlangStack,
+        Self::RuntimeStack,
+        Self::DirtyScheduler,
+    ];
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Header {
+    /// `CLOCK_MONOTONIC`, in nanoseconds.
+    pub time: u64,
+    pub thread_name: [u8; 16],
+    /// The running process's pid term, or 0.
+    pub process_id: u64,
+    /// The program counter in JIT code, or the address at which C code returns to it.
+    pub jit_address: u64,
+    /// Where the process goes on when it is next scheduled in.
+    pub resume_address: u64,
+    /// Module, name and arity of the NIF or BIF that the process entered last.
+    pub current_function: [u64; 3],
+    /// The Erlang stack pointer as a register has it, or 0. Under C code either this or
+    /// `saved_stack_pointer` is stale, and only the call site tells which.
+    pub live_stack_pointer: u64,
+    pub saved_stack_pointer: u64,
+    /// The frame pointer of the JIT code, or 0 if there is none that can be trusted.
+    pub frame_pointer: u64,
+    /// The process's state flags.
+    pub(crate) process_state: u64,
+    /// The id that the loader gave to the VM.
+    pub vm: u32,
+    pub kernel_frames: u16,
+    pub native_frames: u16,
+    /// Words in use after the header.
+    pub length: u32,
+    /// 1 if `jit_address` is a return address.
+    pub called_from_jit: u8,
+    pub(crate) place: u8,
+    pub(crate) native_outcome: u8,
+    pub(crate) erlang_outcome: u8,
+}
+
+impl Header {
+    /// Whether the process is being garbage collected.
+    #[inline(always)]
+    pub fn is_collecting(&self) -> bool {
+        self.process_state & 1 << 17 != 0
+    }
+}
+
+/// A word of the Erlang stack that may be a return address.
+///
+/// Of a run of equal words only the first and the last are kept.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct StackWord {
+    pub value: u64,
+    /// The address of its slot.
+    pub location: u64,
+}
+
+impl StackWord {
+    /// In place of a value: the slots before `location` were skipped.
+    pub const GAP: u64 = 0;
+}
+
+/// A sample being built: kernel frames, native frames, then stack words, each innermost first.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Sample {
+    pub header: Header,
+    pub words: [u64; MAX_WORDS],
+}
+
+impl Sample {
+    #[inline(always)]
+    pub(crate) fn push(&mut self, word: u64) {
+        let length = opaque(&self.header.length);
+        if let Some(slot) = self.words.get_mut(length as usize) {
+            *slot = word;
+            self.header.length = length + 1;
+        }
+    }
+
+    /// The part in use, as [`SampleView::parse`] takes it.
+    #[inline(always)]
+    pub fn bytes(&self) -> &[u8] {
+        let words = (self.header.length as usize).min(MAX_WORDS);
+        &bytemuck::bytes_of(self)[..size_of::<Header>() + 8 * words]
+    }
+}
+
+/// A finished sample.
+#[derive(Clone, Copy, Debug)]
+pub struct SampleView<'a> {
+    pub header: &'a Header,
+    pub place: Place,
+    pub native_outcome: Outcome,
+    pub erlang_outcome: Outcome,
+    pub kernel_frames: &'a [u64],
+    /// Addresses inside the executing instruction: for a caller, its return address minus one.
+    pub native_frames: &'a [u64],
+    pub stack_words: &'a [StackWord],
+}
+
+impl<'a> SampleView<'a> {
+    /// `bytes` must be aligned to 8.
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let (header, words) = bytes.split_at_checked(size_of::<Header>())?;
+        let header: &Header = bytemuck::try_from_bytes(header).ok()?;
+        let words: &[u64] = bytemuck::try_cast_slice(words).ok()?;
+        let (kernel_frames, words) = words.split_at_checked(header.kernel_frames.into())?;
+        let (native_frames, words) = words.split_at_checked(header.native_frames.into())?;
+        Some(Self {
+            header,
+            place: *Place::ALL.get(usize::from(header.place))?,
+            native_outcome: *Outcome::ALL.get(usize::from(header.native_outcome))?,
+            erlang_outcome: *Outcome::ALL.get(usize::from(header.erlang_outcome))?,
+            kernel_frames,
+            native_frames,
+            stack_words: bytemuck::try_cast_slice(words).ok()?,
+        })
+    }
+}

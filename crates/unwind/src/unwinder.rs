@@ -1,0 +1,317 @@
+//! From a thread's registers to a sample: native frames, the running process, its stack.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::memory::{Memory, PageCache};
+use crate::native::Frame;
+use crate::sample::{Header, MAX_NATIVE_FRAMES, Outcome, Place, Sample};
+use crate::scan::{self, Scan, UNKNOWN_END};
+use crate::tables::{Rule, Search, Tables};
+use crate::target::{Registers, Scheduler, VmLayout};
+
+/// JIT code on the C stack has pushed at most a few arguments.
+const MAX_JIT_FRAME_BYTES: u64 = 64;
+
+/// The steps of an unwind, each of which tells whether to go on.
+///
+/// In the kernel each is a global BPF function that calls the [`Unwinder`] method of its name.
+pub trait Steps {
+    fn enter_thread(&mut self) -> bool;
+    fn native_frame(&mut self) -> bool;
+    fn enter_process(&mut self) -> bool;
+    fn scan_stack(&mut self) -> bool;
+}
+
+/// Takes the steps in order.
+#[inline(always)]
+pub fn drive(steps: &mut impl Steps) {
+    if steps.enter_thread() {
+        for _ in 0..=MAX_NATIVE_FRAMES {
+            if !steps.native_frame() {
+                break;
+            }
+        }
+    }
+    if steps.enter_process() {
+        for _ in 0..scan::MAX_STEPS {
+            if !steps.scan_stack() {
+                break;
+            }
+        }
+    }
+}
+
+/// All state of one unwind. It is too large for a BPF stack, and lives in a per-CPU map.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Unwinder {
+    layout: VmLayout,
+    scheduler: Scheduler,
+    frame: Frame,
+    search: Search,
+    scan: Scan,
+    /// The address of the process in `process`, or 0.
+    process_address: u64,
+    process: [u64; VmLayout::PROCESS_WORDS],
+    page: PageCache,
+    pub sample: Sample,
+}
+
+struct Direct<'a, M, T> {
+    unwinder: &'a mut Unwinder,
+    memory: &'a M,
+    tables: &'a T,
+}
+
+impl<M: Memory, T: Tables> Steps for Direct<'_, M, T> {
+    fn enter_thread(&mut self) -> bool {
+        self.unwinder.enter_thread(self.memory)
+    }
+    fn native_frame(&mut self) -> bool {
+        self.unwinder.native_frame(self.memory, self.tables)
+    }
+    fn enter_process(&mut self) -> bool {
+        self.unwinder.enter_process(self.memory)
+    }
+    fn scan_stack(&mut self) -> bool {
+        self.unwinder.scan_stack(self.memory)
+    }
+}
+
+impl Unwinder {
+    /// Starts a sample, whose first `kernel_frames` words the caller fills in.
+    #[inline(always)]
+    pub fn begin(&mut self, layout: &VmLayout, scheduler: Scheduler, kernel_frames: u16) {
+        self.layout = *layout;
+        self.scheduler = scheduler;
+        self.process_address = 0;
+        self.page.clear();
+        self.sample.header = Header {
+            kernel_frames,
+            length: kernel_frames.into(),
+            native_outcome: Outcome::NoRegisters as u8,
+            ..Header::zeroed()
+        };
+    }
+
+    /// The registers to start from, to be filled in after [`Self::begin`].
+    #[inline(always)]
+    pub fn registers(&mut self) -> &mut Registers {
+        &mut self.frame.registers
+    }
+
+    /// In place of the steps, for a thread that has no user stack.
+    #[inline(always)]
+    pub fn end_in_kernel(&mut self) {
+        self.sample.header.native_outcome = Outcome::Complete as u8;
+    }
+
+    /// Takes all steps in user space.
+    pub fn run(&mut self, memory: &impl Memory, tables: &impl Tables) {
+        drive(&mut Direct {
+            unwinder: self,
+            memory,
+            tables,
+        });
+    }
+
+    /// Finds the running process. True if there are native frames to unwind.
+    #[inline(always)]
+    pub fn enter_thread(&mut self, memory: &impl Memory) -> bool {
+        self.frame.begin();
+        self.sample.header.native_outcome = Outcome::Complete as u8;
+        if self.scheduler.current_process == 0 {
+            return true;
+        }
+        match memory.word(self.scheduler.current_process) {
+            Some(0) => {}
+            Some(address) => self.load_process(memory, address),
+            None => self.sample.header.erlang_outcome = Outcome::Unreadable as u8,
+        }
+
+        let stack_pointer = self.frame.stack_pointer();
+        let place = if self.scheduler.runtime_stack == 0 {
+            Place::DirtyScheduler
+        } else if self.process_address != 0 && self.is_in_heap(stack_pointer) {
+            self.sample.header.jit_address = self.frame.registers.program_counter;
+            Place::ErlangStack
+        } else {
+            Place::RuntimeStack
+        };
+        self.sample.header.place = place as u8;
+        place != Place::ErlangStack
+    }
+
+    /// Records one native frame and moves to its caller.
+    #[inline(always)]
+    pub fn native_frame(&mut self, memory: &impl Memory, tables: &impl Tables) -> bool {
+        match self.try_native_frame(memory, tables) {
+            Ok(more) => more,
+            Err(outcome) => {
+                self.sample.header.native_outcome = outcome as u8;
+                self.frame.forget();
+                false
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn try_native_frame(
+        &mut self,
+        memory: &impl Memory,
+        tables: &impl Tables,
+    ) -> Result<bool, Outcome> {
+        let address = self.frame.lookup_address();
+        let Some(mapping) = self.search.mapping(tables, address) else {
+            let pushed = (self.scheduler.runtime_stack).wrapping_sub(self.frame.stack_pointer());
+            if pushed > MAX_JIT_FRAME_BYTES {
+                self.push_native_frame(address)?;
+                return Err(Outcome::NoMapping);
+            }
+            self.sample.header.jit_address = self.frame.registers.program_counter;
+            self.sample.header.called_from_jit = self.frame.is_caller().into();
+            return Ok(false);
+        };
+        self.push_native_frame(address)?;
+
+        let rule = self
+            .search
+            .rule(tables, &mapping, address)
+            .ok_or(Outcome::NoRule)?;
+        if rule.flags & Rule::OUTERMOST != 0 {
+            return Ok(false);
+        }
+        self.frame.unwind(&rule, &mut self.page, memory)?;
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn push_native_frame(&mut self, address: u64) -> Result<(), Outcome> {
+        if usize::from(self.sample.header.native_frames) >= MAX_NATIVE_FRAMES {
+            return Err(Outcome::TooDeep);
+        }
+        self.sample.header.native_frames += 1;
+        self.sample.push(address);
+        Ok(())
+    }
+
+    /// Records the process's state. True if it has a stack to scan.
+    #[inline(always)]
+    pub fn enter_process(&mut self, memory: &impl Memory) -> bool {
+        if self.sample.header.place == Place::RuntimeStack as u8 {
+            self.recover_jit_caller(memory);
+        }
+        if self.process_address == 0 {
+            return false;
+        }
+
+        self.sample.header.process_id = self.process[0];
+        self.sample.header.process_state = self.field(self.layout.state);
+        if self.sample.header.place != Place::ErlangStack as u8 {
+            self.sample.header.resume_address = self.field(self.layout.resume_address);
+            let current = self.field(self.layout.current_function);
+            // A failed read leaves zeros, which name no function.
+            if current != 0 {
+                memory.read(current, &mut self.sample.header.current_function);
+            }
+        }
+        self.begin_scan();
+        true
+    }
+
+    #[inline(always)]
+    fn recover_jit_caller(&mut self, memory: &impl Memory) {
+        // C code is always entered at the same depth, so its caller is known without unwinding.
+        if self.sample.header.jit_address == 0 {
+            self.frame.forget();
+            let slot = self.scheduler.runtime_stack.wrapping_sub(8);
+            self.sample.header.jit_address = memory.word(slot).unwrap_or(0);
+            self.sample.header.called_from_jit = 1;
+        }
+        // While an ETS match specification runs, only the JIT code's register has the process.
+        if self.sample.header.erlang_outcome == Outcome::NoProcess as u8
+            && let Some(address) = self.frame.register(Registers::PROCESS)
+        {
+            self.load_process(memory, address);
+        }
+    }
+
+    #[inline(always)]
+    fn begin_scan(&mut self) {
+        let has_frame_pointers = self.layout.frame_pointers != 0;
+        let saved = self.field(self.layout.saved_stack_pointer);
+        let jit_register = match self.frame.register(Registers::FRAME_POINTER) {
+            Some(value) if self.sample.header.jit_address != 0 && self.is_in_heap(value) => value,
+            _ => 0,
+        };
+        let mut stack_end = self.field(self.layout.heap_end);
+        let (mut start, mut second_start, mut live) = (saved, 0, 0);
+
+        if self.sample.header.place == Place::ErlangStack as u8 {
+            live = self.frame.stack_pointer();
+            start = live;
+        } else if !self.is_in_heap(saved) {
+            stack_end = UNKNOWN_END;
+        } else if !has_frame_pointers && jit_register != 0 {
+            live = jit_register;
+            if live != saved {
+                (start, second_start) = (live.min(saved), live.max(saved));
+            }
+        }
+
+        let header = &mut self.sample.header;
+        header.live_stack_pointer = live;
+        header.saved_stack_pointer = saved;
+        header.frame_pointer = if has_frame_pointers { jit_register } else { 0 };
+        header.erlang_outcome = Outcome::NoBottom as u8;
+        let follow_from = if has_frame_pointers {
+            jit_register
+        } else {
+            u64::MAX
+        };
+        (self.scan).begin(
+            start,
+            second_start,
+            stack_end,
+            follow_from,
+            self.layout.bottom_marker,
+        );
+    }
+
+    /// Walks a few words of the Erlang stack.
+    #[inline(always)]
+    pub fn scan_stack(&mut self, memory: &impl Memory) -> bool {
+        match self.scan.step(&mut self.sample, &mut self.page, memory) {
+            Some(outcome) => {
+                self.sample.header.erlang_outcome = outcome as u8;
+                false
+            }
+            None => true,
+        }
+    }
+
+    #[inline(always)]
+    fn load_process(&mut self, memory: &impl Memory, address: u64) {
+        let outcome = if !memory.read(address, &mut self.process) {
+            Outcome::Unreadable
+        } else if self.field(self.layout.heap_end) == 0 {
+            Outcome::NoProcess
+        } else {
+            self.process_address = address;
+            Outcome::Complete
+        };
+        self.sample.header.erlang_outcome = outcome as u8;
+    }
+
+    #[inline(always)]
+    fn field(&self, index: u32) -> u64 {
+        self.process.get(index as usize).copied().unwrap_or(0)
+    }
+
+    #[inline(always)]
+    fn is_in_heap(&self, address: u64) -> bool {
+        address.is_multiple_of(8)
+            && self.field(self.layout.heap_start) <= address
+            && address <= self.field(self.layout.heap_end)
+    }
+}

@@ -1,0 +1,106 @@
+//! The perf event program: a thin adapter that runs `beamprof_unwind` in the kernel.
+#![no_std]
+#![no_main]
+
+mod maps;
+mod steps;
+mod task;
+
+use aya_ebpf::helpers::generated::{bpf_get_current_comm, bpf_get_stack, bpf_ktime_get_ns};
+use aya_ebpf::macros::perf_event;
+use aya_ebpf::programs::PerfEventContext;
+use beamprof_unwind::kernel::SchedulerKey;
+use beamprof_unwind::{MAX_KERNEL_FRAMES, Sample, drive};
+
+use crate::maps::{LOST, SAMPLES, SCHEDULERS, VMS};
+use crate::steps::GlobalFunctions;
+use crate::task::{SavedRegisters, Task};
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[perf_event]
+pub fn sample(context: PerfEventContext) -> u32 {
+    take_sample(&context);
+    0
+}
+
+#[inline(always)]
+fn take_sample(context: &PerfEventContext) -> Option<()> {
+    let task = Task::current()?;
+    let key = task.process_key()?;
+    // SAFETY: the element is only read, and the kernel keeps it alive while the program runs.
+    let vm = unsafe { VMS.get(key)? };
+    let scheduler_key = SchedulerKey {
+        vm: vm.id.into(),
+        thread_pointer: task.thread_pointer().unwrap_or(0),
+    };
+    // SAFETY: as above.
+    let scheduler = unsafe { SCHEDULERS.get(scheduler_key) };
+
+    let state = maps::state()?;
+    state.vm = key;
+    let unwinder = &mut state.unwinder;
+    let mut saved = SavedRegisters::interrupted(context);
+    let in_kernel = !saved.are_user_mode();
+    let kernel_frames = if in_kernel {
+        kernel_stack(context, &mut unwinder.sample)
+    } else {
+        0
+    };
+    unwinder.begin(
+        &vm.layout,
+        scheduler.copied().unwrap_or_default(),
+        kernel_frames,
+    );
+
+    let header = &mut unwinder.sample.header;
+    header.vm = vm.id;
+    // SAFETY: the helper that writes is given the size of its buffer.
+    unsafe {
+        header.time = bpf_ktime_get_ns();
+        bpf_get_current_comm(
+            header.thread_name.as_mut_ptr().cast(),
+            header.thread_name.len() as u32,
+        );
+    }
+
+    if in_kernel && task.has_left_user_space() {
+        unwinder.end_in_kernel();
+    } else if !in_kernel || task.read_user_registers(&mut saved) {
+        unwinder.registers().load(&saved.0);
+        drive(&mut GlobalFunctions);
+    }
+    submit(&maps::state()?.unwinder.sample)
+}
+
+#[inline(always)]
+fn kernel_stack(context: &PerfEventContext, sample: &mut Sample) -> u16 {
+    let capacity = 8 * MAX_KERNEL_FRAMES as u32;
+    // SAFETY: a sample has room for that many frames.
+    let bytes = unsafe {
+        bpf_get_stack(
+            context.ctx.cast(),
+            sample.words.as_mut_ptr().cast(),
+            capacity,
+            0,
+        )
+    };
+    (bytes.max(0) as u64 / 8) as u16
+}
+
+#[inline(always)]
+fn submit(sample: &Sample) -> Option<()> {
+    if SAMPLES.output::<[u8]>(sample.bytes(), 0).is_err() {
+        // SAFETY: the counter is this CPU's own, and perf event programs do not nest.
+        unsafe { *LOST.get_ptr_mut(0)? += 1 };
+    }
+    Some(())
+}
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier refuses this loop, so a program that loads cannot panic.
+    loop {}
+}

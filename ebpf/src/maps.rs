@@ -1,0 +1,41 @@
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{Array, HashMap, PerCpuArray, RingBuf};
+use beamprof_unwind::kernel::{
+    KernelLayout, MAX_ROWS, MAX_RULES, MAX_SCHEDULERS, MAX_VMS, ROWS_PER_BLOCK, RowBlock,
+    SchedulerKey, Vm, VmKey,
+};
+use beamprof_unwind::{Rule, Scheduler, Unwinder};
+
+#[map]
+pub static KERNEL_LAYOUT: Array<KernelLayout> = Array::with_max_entries(1, 0);
+#[map]
+pub static VMS: HashMap<VmKey, Vm> = HashMap::with_max_entries(MAX_VMS, 0);
+#[map]
+pub static SCHEDULERS: HashMap<SchedulerKey, Scheduler> =
+    HashMap::with_max_entries(MAX_SCHEDULERS, 0);
+#[map]
+pub static ROWS: Array<RowBlock> = Array::with_max_entries(MAX_ROWS / ROWS_PER_BLOCK, 0);
+#[map]
+pub static RULES: Array<Rule> = Array::with_max_entries(MAX_RULES, 0);
+/// The loader sets the size.
+#[map]
+pub static SAMPLES: RingBuf = RingBuf::with_byte_size(4096, 0);
+/// Samples for which the ring buffer had no room.
+#[map]
+pub static LOST: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
+#[map]
+static STATE: PerCpuArray<State> = PerCpuArray::with_max_entries(1, 0);
+
+#[repr(C)]
+pub struct State {
+    pub vm: VmKey,
+    pub unwinder: Unwinder,
+}
+
+/// This CPU's state. Do not hold it across a call of a step, which takes its own.
+#[inline(always)]
+pub fn state() -> Option<&'static mut State> {
+    // SAFETY: the value is this CPU's own, perf event programs do not nest, and callers use one
+    // reference at a time.
+    unsafe { STATE.get_ptr_mut(0)?.as_mut() }
+}

@@ -1,0 +1,105 @@
+//! Reads of the kernel's own structures, at offsets that the loader took from BTF.
+
+use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_probe_read_kernel};
+use aya_ebpf::programs::PerfEventContext;
+use beamprof_unwind::kernel::{KernelLayout, VmKey};
+
+use crate::maps::KERNEL_LAYOUT;
+
+const USER_CODE_SEGMENT: u16 = 0x33;
+const USER_STACK_SEGMENT: u16 = 0x2b;
+/// Where `pt_regs` can end, from the start of a kernel stack. Stacks are twice as large under
+/// KASAN, and kernels built for FRED leave 16 bytes at the top.
+const REGISTER_AREA_ENDS: [u64; 4] = [0x4000, 0x4000 - 16, 0x8000, 0x8000 - 16];
+
+/// The kernel's `pt_regs`.
+pub struct SavedRegisters(pub [u64; 21]);
+
+impl SavedRegisters {
+    #[inline(always)]
+    pub fn interrupted(context: &PerfEventContext) -> Self {
+        let words = context.ctx.cast::<u64>();
+        // SAFETY: the context starts with `pt_regs`. The reads are volatile because the verifier
+        // allows only plain loads of whole fields from it.
+        Self(core::array::from_fn(|index| unsafe {
+            words.add(index).read_volatile()
+        }))
+    }
+
+    #[inline(always)]
+    pub fn are_user_mode(&self) -> bool {
+        self.0[17] as u16 == USER_CODE_SEGMENT && self.0[20] as u16 == USER_STACK_SEGMENT
+    }
+}
+
+pub struct Task {
+    address: u64,
+    layout: &'static KernelLayout,
+}
+
+impl Task {
+    #[inline(always)]
+    pub fn current() -> Option<Self> {
+        // SAFETY: the helper takes no arguments.
+        let address = unsafe { bpf_get_current_task() };
+        Some(Self {
+            address,
+            layout: KERNEL_LAYOUT.get(0)?,
+        })
+    }
+
+    #[inline(always)]
+    pub fn process_key(&self) -> Option<VmKey> {
+        let leader: u64 = field(self.address, self.layout.task_group_leader)?;
+        let pid: u64 = field(leader, self.layout.task_thread_pid)?;
+        let level: u32 = field(pid, self.layout.pid_level)?;
+        // A `upid` is a number and a pointer to its namespace.
+        let [number, namespace]: [u64; 2] = field(
+            pid.wrapping_add(16 * u64::from(level)),
+            self.layout.pid_numbers,
+        )?;
+        Some(VmKey {
+            namespace_inode: field(namespace, self.layout.namespace_inode)?,
+            pid: number as u32,
+        })
+    }
+
+    #[inline(always)]
+    pub fn thread_pointer(&self) -> Option<u64> {
+        field(self.address, self.layout.task_thread_pointer)
+    }
+
+    /// An exiting thread gives up its memory, and then has only a kernel stack.
+    #[inline(always)]
+    pub fn has_left_user_space(&self) -> bool {
+        field::<u64>(self.address, self.layout.task_memory) == Some(0)
+    }
+
+    /// The registers with which the thread entered the kernel. Linux 5.10 has no helper for them.
+    #[inline(always)]
+    pub fn read_user_registers(&self, into: &mut SavedRegisters) -> bool {
+        let Some(stack) = field::<u64>(self.address, self.layout.task_stack) else {
+            return false;
+        };
+        REGISTER_AREA_ENDS.iter().any(|end| {
+            let start = stack.wrapping_add(end - size_of::<SavedRegisters>() as u64);
+            read(start, &mut into.0) && into.are_user_mode()
+        })
+    }
+}
+
+/// `T` is an integer or an array of them.
+#[inline(always)]
+fn read<T: Copy>(address: u64, into: &mut T) -> bool {
+    // SAFETY: the helper checks the source and is given the size of the destination, for which
+    // any bits are valid.
+    unsafe {
+        bpf_probe_read_kernel((&raw mut *into).cast(), size_of::<T>() as u32, address as _) == 0
+    }
+}
+
+#[inline(always)]
+fn field<T: Copy + Default>(base: u64, offset: u32) -> Option<T> {
+    let mut value = T::default();
+    read(base.wrapping_add(offset.into()), &mut value).then_some(value)
+}

@@ -1,0 +1,5 @@
+import sys
+
+from beamprof._cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,44 @@
+"""Options that commands share."""
+
+import argparse
+import re
+from typing import NoReturn
+
+from beamprof._errors import UsageError
+
+_SECONDS_PER_UNIT = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`")
+
+
+def duration(text: str) -> float:
+    """In seconds."""
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|s|m|h|)", text.strip().lower())
+    if not match or float(match[1]) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 10, 10s or 2m")
+    return float(match[1]) * _SECONDS_PER_UNIT[match[2]]
+
+
+def whole_number(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number") from None
+
+
+def add_target(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "target", "One of these, or `-- COMMAND...` to start it. With none, the only running VM."
+    )
+    group.add_argument(
+        "-p",
+        "--pid",
+        type=whole_number,
+        action="append",
+        help="a VM, or the script that started it; can be repeated",
+    )
+    group.add_argument("--node", metavar="NAME", help="a node's name, with or without @host")
+    group.add_argument("--all", action="store_true", help="every VM, also those that start later")

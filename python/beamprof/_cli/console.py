@@ -1,0 +1,36 @@
+"""What the user reads. A closed pipe or terminal must not cost the profile."""
+
+import contextlib
+import os
+import sys
+from typing import TextIO
+
+from beamprof._text import printable
+
+_CLEAR_LINE = "\r\x1b[K"
+
+
+def say(message: str) -> None:
+    _write(sys.stderr, f"beamprof: {printable(message)}\n")
+
+
+def show(data: str) -> None:
+    _write(sys.stdout, f"{data}\n")
+
+
+def progress(line: str) -> None:
+    """Replace the progress line, which only a terminal gets."""
+    if sys.stderr is not None and sys.stderr.isatty():
+        _write(sys.stderr, _CLEAR_LINE + line)
+
+
+def _write(stream: TextIO | None, text: str) -> None:
+    if stream is None:
+        return
+    try:
+        stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
+        stream.flush()
+    except OSError:
+        # Or Python would fail again when it flushes at exit.
+        with contextlib.suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

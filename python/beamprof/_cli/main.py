@@ -1,0 +1,48 @@
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+
+from beamprof._cli import console, record
+from beamprof._cli.arguments import Parser
+from beamprof._errors import BeamprofError, UsageError
+
+_FAILURE = 1
+_WRONG_CALL = 2
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        return _run(list(sys.argv[1:] if argv is None else argv))
+    except BeamprofError as error:
+        console.say(str(error))
+        return _WRONG_CALL if isinstance(error, UsageError) else _FAILURE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+def _run(words: list[str]) -> int:
+    command = None
+    if "--" in words:
+        split = words.index("--")
+        words, command = words[:split], words[split + 1 :]
+
+    parser = Parser(
+        prog="beamprof",
+        description="Profile a running Erlang, Elixir or Gleam node.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    record.add_parser(parser.add_subparsers(title="commands", dest="verb", metavar="COMMAND"))
+    options, unknown = parser.parse_known_args(words)
+    if unknown:
+        hint = "" if unknown[0].startswith("-") else " (a command to profile goes after `--`)"
+        see = " ".join(filter(None, ["beamprof", options.verb, "--help"]))
+        raise UsageError(f"unknown argument {unknown[0]!r}{hint}. See `{see}`")
+    if options.version:
+        console.show(f"beamprof {metadata.version('beamprof')}")
+        return 0
+    if options.verb is None:
+        parser.print_help(sys.stderr)
+        return _WRONG_CALL
+    return record.run(options, command)

@@ -1,0 +1,139 @@
+"""``beamprof record``"""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import math
+import os
+import tempfile
+import time
+from pathlib import Path
+
+from beamprof import _output, _target
+from beamprof._cli import arguments, console
+from beamprof._cli.signals import Signals
+from beamprof._errors import OutputError
+from beamprof._profile import Profile
+from beamprof._profiler import DEFAULT_RATE, Profiler
+from beamprof._summary import summary
+
+_PROGRESS_SECONDS = 0.2
+
+
+def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
+    parser = commands.add_parser(
+        "record",
+        help="record a CPU profile",
+        description="Record a CPU profile, write it to a file and print a summary.",
+        usage="%(prog)s [options] [--pid PID | --node NAME | --all | -- COMMAND...]",
+        allow_abbrev=False,
+    )
+    arguments.add_target(parser)
+    parser.add_argument(
+        "-d",
+        "--duration",
+        type=arguments.duration,
+        default=math.inf,
+        help="such as 10, 10s or 2m (default: until Ctrl-C or the target exits)",
+    )
+    parser.add_argument(
+        "-r",
+        "--rate",
+        type=arguments.whole_number,
+        default=DEFAULT_RATE,
+        metavar="HZ",
+        help="samples per second of CPU time (default: %(default)s)",
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        action="append",
+        metavar="FILE",
+        help="ending in .pb.gz (pprof) or .folded; can be repeated (default: a new pprof file)",
+    )
+
+
+def run(options: argparse.Namespace, command: list[str] | None) -> int:
+    profiler = Profiler(
+        options.pid, node=options.node, all_vms=options.all, command=command, rate=options.rate
+    )
+    for path in options.output or [_new_name(Path())]:
+        _output.check(path)
+    if options.all:
+        _target.running()
+
+    signals = Signals()
+    with profiler:
+        ending = _sample(profiler, options.duration, signals)
+    profile = profiler.profile
+    for warning in profile.warnings:
+        console.say(warning)
+
+    if profiler.vm_count == 0:
+        console.say(f"no VM was attached before {ending}, so nothing was written")
+        succeeded = False
+    else:
+        succeeded = _save(profile, options.output or [_new_name(Path())])
+        console.show(summary(profile))
+        if not profile.samples:
+            console.say(_why_no_samples(profile, ending))
+
+    if profiler.child is None:
+        return 0 if succeeded else 1
+    if profiler.child.poll() is None and not signals.received:
+        console.say("waiting for the command to exit")
+    return signals.wait_for(profiler.child) or (0 if succeeded else 1)
+
+
+def _sample(profiler: Profiler, duration: float, signals: Signals) -> str:
+    """Say what ended it."""
+    started = time.monotonic()
+    try:
+        while not signals.received:
+            elapsed = time.monotonic() - started
+            if elapsed >= duration:
+                return "the time was up"
+            # A command has the terminal to itself.
+            if profiler.child is None:
+                planned = "" if duration == math.inf else f" of {duration:g}"
+                samples = f"{profiler.sample_count:,} samples"
+                console.progress(f"Recording: {elapsed:.0f}{planned} s, {samples}. Ctrl-C stops")
+            if profiler.wait(min(_PROGRESS_SECONDS, duration - elapsed)):
+                return "the VM exited" if profiler.child is None else "the command exited"
+        return "the recording was stopped"
+    finally:
+        console.progress("")
+
+
+def _why_no_samples(profile: Profile, ending: str) -> str:
+    if profile.duration_ns < 10 * profile.period_ns:
+        cause = "that is too short for this rate. Record for longer, or raise --rate"
+    else:
+        cause = "the VM was idle. Only time on a CPU is sampled, so record while it has work"
+    return f"no samples: {ending} after {profile.duration_ns / 1e9:.2f} s, and {cause}"
+
+
+def _save(profile: Profile, paths: list[str]) -> bool:
+    """False if a file could not be written. The profile then goes to a temporary one."""
+    results = [_try_to_save(profile, path) for path in paths]
+    if not all(results):
+        _try_to_save(profile, _new_name(Path(tempfile.gettempdir())))
+    return all(results)
+
+
+def _try_to_save(profile: Profile, path: str) -> bool:
+    try:
+        profile.save(path)
+    except OutputError as error:
+        console.say(str(error))
+        return False
+    console.say(f"wrote {path}")
+    return True
+
+
+def _new_name(directory: Path) -> str:
+    stem = time.strftime("beamprof-%Y%m%d-%H%M%S")
+    suffixes = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    paths = (directory / f"{stem}{suffix}.pb.gz" for suffix in suffixes)
+    return str(next(path for path in paths if not os.path.lexists(path)))

@@ -1,0 +1,39 @@
+"""Signals end a recording in good order, and are then passed on to the command."""
+
+import os
+import signal
+import subprocess
+
+_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_POLL_SECONDS = 0.1
+
+
+class Signals:
+    """From its creation on, signals are only noted, so that none can cut a write short."""
+
+    def __init__(self) -> None:
+        self.received: list[int] = []
+        for number in _ENDING:
+            # Under nohup, a hangup is meant to be ignored.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, lambda number, _: self.received.append(number))
+
+    def wait_for(self, process: subprocess.Popen[bytes]) -> int:
+        """The command's exit status, as a shell would give it."""
+        while True:
+            while self.received:
+                # A terminal has already sent its Ctrl-C to the command too.
+                if self.received.pop() != signal.SIGINT or not _is_in_foreground():
+                    process.terminate()
+            try:
+                status = process.wait(_POLL_SECONDS)
+            except subprocess.TimeoutExpired:
+                continue
+            return status if status >= 0 else 128 - status
+
+
+def _is_in_foreground() -> bool:
+    try:
+        return os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        return False

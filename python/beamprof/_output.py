@@ -1,0 +1,88 @@
+"""Writing a profile to a file: all of it, or nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import secrets
+import stat
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from beamprof._errors import OutputError, UsageError
+from beamprof._formats import folded, pprof
+
+if TYPE_CHECKING:
+    from beamprof._profile import Profile
+
+_ENCODERS: dict[str, Callable[[Profile], bytes]] = {
+    ".pb.gz": pprof.encode,
+    ".folded": folded.encode,
+}
+
+_CURES = {
+    errno.ENOENT: "Create its directory first",
+    errno.ENOSPC: "Free some space, or choose another disk",
+    errno.EDQUOT: "Free some space, or choose another disk",
+    errno.EACCES: "Choose a place that this user may write to",
+}
+
+
+def check(path: str | os.PathLike[str]) -> None:
+    """Raise now what :func:`save` would raise later, and change nothing."""
+    _encoder(path)
+    with _draft(path) as (draft, _):
+        # An empty file fits even on a full disk.
+        draft.write(b"\0")
+        draft.flush()
+
+
+def save(profile: Profile, path: str | os.PathLike[str]) -> None:
+    content = _encoder(path)(profile)
+    with _draft(path) as (draft, destination):
+        draft.write(content)
+        draft.flush()
+        os.fsync(draft.fileno())
+        Path(draft.name).replace(destination)
+
+
+def _encoder(path: str | os.PathLike[str]) -> Callable[[Profile], bytes]:
+    name = os.fspath(path)
+    for ending, encoder in _ENCODERS.items():
+        if name.lower().endswith(ending):
+            return encoder
+    raise UsageError(f"cannot tell the format of {name!r}. End it in {' or '.join(_ENCODERS)}")
+
+
+@contextlib.contextmanager
+def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[BinaryIO, Path]]:
+    """A new file beside the destination, which is removed unless it is moved there."""
+    try:
+        destination = Path(os.path.realpath(path))
+        mode = _mode_to_keep(destination)
+        name = destination.with_name(f".beamprof-{secrets.token_hex(8)}.tmp")
+        try:
+            with name.open("xb") as draft:
+                if mode is not None:
+                    os.fchmod(draft.fileno(), mode)
+                yield draft, destination
+        finally:
+            with contextlib.suppress(OSError):
+                name.unlink()
+    except OSError as error:
+        cure = _CURES.get(error.errno or 0, "Choose another path")
+        raise OutputError(f"cannot write {os.fspath(path)!r}: {error.strerror}. {cure}") from None
+
+
+def _mode_to_keep(destination: Path) -> int | None:
+    try:
+        mode = destination.stat().st_mode
+    except FileNotFoundError:
+        return None
+    if not stat.S_ISREG(mode):
+        raise OSError(errno.EINVAL, "It is not a regular file")
+    if not os.access(destination, os.W_OK, effective_ids=True):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+    return stat.S_IMODE(mode)

@@ -1,0 +1,58 @@
+"""From what the user named to the pids of VMs."""
+
+from collections.abc import Iterable, Sequence
+
+from beamprof import _native
+from beamprof._errors import TargetError, UsageError
+from beamprof._text import printable
+
+_MAX_PID = 2**22
+_NO_VM = "no BEAM VM is running. Start one, or let beamprof do it: beamprof record -- COMMAND"
+
+_Vms = Sequence[tuple[int, str | None]]
+
+
+def checked_pids(pid: int | Iterable[int]) -> list[int]:
+    pids = list(pid) if isinstance(pid, Iterable) and not isinstance(pid, str) else [pid]
+    if not pids:
+        raise UsageError("the list of pids is empty. Give at least one")
+    for each in pids:
+        if type(each) is not int or not 0 < each <= _MAX_PID:
+            raise UsageError(f"a pid is a number between 1 and {_MAX_PID}, not {each!r}")
+    return [int(each) for each in pids]
+
+
+def by_pids(pids: list[int]) -> list[int]:
+    return [vm for pid in pids for vm in _native.vms_of(pid)]
+
+
+def by_node(node: str) -> int:
+    """Without a host, ``node`` matches that name on any host."""
+    vms = running()
+    found = [(pid, name) for pid, name in vms if name and node in (name, name.partition("@")[0])]
+    if not found:
+        raise TargetError(f"no running node is named {node!r}. {_choice(vms)}")
+    if len(found) > 1:
+        raise TargetError(f"several nodes are named {node!r}. {_choice(found)}")
+    return found[0][0]
+
+
+def the_only_vm() -> int:
+    vms = running()
+    if len(vms) > 1:
+        raise TargetError(f"{len(vms)} VMs are running. {_choice(vms)}, or take them all (--all)")
+    return vms[0][0]
+
+
+def running() -> _Vms:
+    """At least one."""
+    vms = _native.list_vms()
+    if not vms:
+        raise TargetError(_NO_VM)
+    return vms
+
+
+def _choice(vms: _Vms) -> str:
+    hidden = "name hidden without CAP_SYS_PTRACE, or not a supported VM"
+    listed = ", ".join(f"{pid} ({printable(name or hidden)})" for pid, name in vms)
+    return f"Choose with --pid from {listed}"

@@ -1,0 +1,60 @@
+//! Tests and linters.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::{ebpf, erlang, python, tools};
+
+fn prepare_targets(sh: &Shell) -> Result<()> {
+    let programs = [
+        ("g++", "g++"),
+        ("objcopy", "binutils"),
+        ("git", "git"),
+        ("setpriv", "util-linux"),
+        ("unshare", "util-linux"),
+    ];
+    tools::need_programs(sh, &programs)?;
+    erlang::install_all(sh)
+}
+
+pub fn test(sh: &Shell, pytest_arguments: &[&str]) -> Result<()> {
+    prepare_targets(sh)?;
+    // The tests read our output with `go tool pprof`.
+    if tools::find(sh, "go").is_none() {
+        tools::add_to_path(sh, &tools::conda(sh, "go", &["go-nocgo"])?.join("bin"))?;
+    }
+    let python = python::install(sh)?;
+    if pytest_arguments.is_empty() {
+        cmd!(sh, "cargo test --locked").run()?;
+    }
+    let pytest = tools::as_root(sh, python)?.args(["-m", "pytest", "-p", "no:cacheprovider"]);
+    Ok(pytest.args(pytest_arguments).run()?)
+}
+
+pub fn record_snapshots(sh: &Shell) -> Result<()> {
+    prepare_targets(sh)?;
+    let python = python::install(sh)?;
+    cmd!(sh, "cargo build --locked --package beamprof-replay").run()?;
+    let script = tools::as_root(sh, python)?.arg("tests/record_snapshots.py");
+    Ok(script
+        .args(["target/debug/record-snapshot", "crates/replay/snapshots"])
+        .run()?)
+}
+
+pub fn lint(sh: &Shell) -> Result<()> {
+    python::environment(sh)?;
+    if cmd!(sh, "cargo clippy --version")
+        .quiet()
+        .ignore_stdout()
+        .run()
+        .is_err()
+    {
+        cmd!(sh, "rustup component add clippy rustfmt").run()?;
+    }
+    cmd!(sh, "cargo fmt --all --check").run()?;
+    cmd!(sh, "cargo clippy --locked --all-targets -- --deny warnings").run()?;
+    ebpf::clippy(sh)?;
+    cmd!(sh, "ruff check").run()?;
+    cmd!(sh, "ruff format --check").run()?;
+    Ok(cmd!(sh, "mypy").run()?)
+}

@@ -1,0 +1,61 @@
+//! `cargo xtask`: each command installs what it needs, and can be run on a fresh machine.
+
+mod checks;
+mod demo;
+mod ebpf;
+mod erlang;
+mod kernels;
+mod python;
+mod tools;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use xshell::Shell;
+
+const USAGE: &str = "\
+usage: cargo xtask COMMAND
+
+  demo                   profile a small bundled app and print the summary
+  test [PYTEST_ARGS...]  run the Rust and Python tests; with arguments, only pytest
+  test-kernels           profile a VM on Linux 5.10 under QEMU
+  lint                   rustfmt, clippy, ruff and mypy
+  build-ebpf [--check]   rebuild the committed eBPF object, or check that it matches its source
+  record-snapshots       record the memory snapshots that `cargo test` replays";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    let result = match arguments[..] {
+        ["demo"] => in_checkout(demo::run),
+        ["test", ref pytest_arguments @ ..] => in_checkout(|sh| checks::test(sh, pytest_arguments)),
+        ["test-kernels"] => in_checkout(kernels::test),
+        ["lint"] => in_checkout(checks::lint),
+        ["build-ebpf"] => in_checkout(ebpf::update),
+        ["build-ebpf", "--check"] => in_checkout(ebpf::check),
+        ["record-snapshots"] => in_checkout(checks::record_snapshots),
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::from(2);
+        }
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn in_checkout(command: impl FnOnce(&Shell) -> Result<()>) -> Result<()> {
+    let sh = Shell::new()?;
+    sh.change_dir(
+        Path::new(env!("CARGO_MANIFEST_DIR"))
+            .parent()
+            .unwrap_or(Path::new(".")),
+    );
+    sh.set_var("BEAMPROF_TOOLS", tools::cache(&sh)?);
+    command(&sh)
+}
