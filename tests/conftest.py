@@ -1,0 +1,63 @@
+import functools
+
+import pytest
+from support import builds
+from support.vm import VARIANTS, Variant, Vm
+
+
+@pytest.fixture(scope="session")
+def code_for(tmp_path_factory):
+    """The directory of the test programs, as a release compiles them."""
+
+    @functools.cache
+    def compiled(release):
+        return builds.compile_programs(release, tmp_path_factory.mktemp(f"otp{release}"))
+
+    return compiled
+
+
+@pytest.fixture(scope="session")
+def nif_library(tmp_path_factory):
+    return builds.compile_nif(tmp_path_factory.mktemp("nif"))
+
+
+@pytest.fixture(scope="session", params=VARIANTS, ids=str)
+def variant(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def shared_vm(variant, code_for, nif_library):
+    with Vm(variant.erl, code_for(variant.release)) as vm:
+        vm.load_nif(nif_library)
+        yield vm
+
+
+@pytest.fixture
+def vm(shared_vm):
+    """Each release and flag in turn."""
+    yield shared_vm
+    shared_vm.eval("harness:stop()")
+
+
+@pytest.fixture
+def new_vm(code_for):
+    """Starts VMs of the test's own."""
+    started = []
+
+    def start(*arguments, variant=None, through=(), **popen_options):
+        variant = variant or Variant(28)
+        erl = [*through, *variant.erl]
+        started.append(Vm(erl, code_for(variant.release), *arguments, **popen_options))
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.close()
+
+
+@pytest.fixture
+def busy_vm(new_vm):
+    vm = new_vm()
+    vm.start("chain", "run")
+    return vm

@@ -1,0 +1,58 @@
+"""Records the snapshots that `cargo test` replays. Run it with `cargo xtask record-snapshots`."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from support import builds
+from support.vm import Variant, Vm, wait_until
+
+VARIANTS = [
+    *(Variant(release) for release in (25, 26, 27, 28)),
+    Variant(29, stripped=True),
+    Variant(25, flag="JPperf"),
+    Variant(29, flag="JPperf"),
+]
+# Name, module, function, arguments, and whether its time in C is what matters.
+WORKLOADS = [
+    ("chain", "chain", "run", "", False),
+    ("stale", "traps", "stale", "", False),
+    ("odd names", "odd_names", "run", "", False),
+    ("compare", "traps", "compare", "", True),
+    ("ets match", "workloads", "ets_match", "", True),
+    ("nif burn", "workloads", "nif", "burn", True),
+    ("nif dirty", "workloads", "nif", "dirty", True),
+]
+
+
+def record(recorder, variant, scratch, path):
+    code = builds.compile_programs(variant.release, scratch / str(variant))
+    # Without the environment, of which pieces could end up in a snapshot.
+    with Vm(variant.erl, code, env={"PATH": "/usr/bin:/bin", "HOME": "/"}) as vm:
+        vm.load_nif(builds.compile_nif(code))
+        for module in {module for _, module, *_ in WORKLOADS}:
+            vm.eval(f"code:ensure_loaded({module})")
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([recorder, str(vm.pid), path], **pipes) as process:
+            for workload in WORKLOADS:
+                print(json.dumps(start(vm, *workload)), file=process.stdin, flush=True)
+                assert process.stdout.readline() == "recorded\n"
+                vm.eval("harness:stop()")
+        assert process.returncode == 0
+
+
+def start(vm, name, module, function, arguments, in_native_code):
+    pid = vm.start(module, function, arguments)
+    if module == "workloads":
+        wait_until(lambda: vm.eval(f'workloads:has_begun("{pid}")'))
+    return {"name": name, "pid": pid, "in_native_code": in_native_code, "oracle": vm.stacks(pid)}
+
+
+if __name__ == "__main__":
+    recorder, directory = sys.argv[1:]
+    with tempfile.TemporaryDirectory() as scratch:
+        for variant in VARIANTS:
+            record(recorder, variant, Path(scratch), f"{directory}/{variant}.snapshot")
+            print(f"recorded OTP {variant}")

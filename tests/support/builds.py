@@ -1,0 +1,42 @@
+"""The installed releases, and the test programs built for them."""
+
+import os
+import subprocess
+from pathlib import Path
+
+PROGRAMS = Path(__file__).parent.parent / "programs"
+
+
+def tool(name):
+    """A directory that `cargo xtask test` installs."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "beamprof-tools"
+    path = Path(os.environ.get("BEAMPROF_TOOLS", cache)) / name
+    assert path.exists(), f"{path} is missing: run the tests with `cargo xtask test`"
+    return path
+
+
+def erts(release):
+    return next(tool(f"otp-{release}").glob("lib/erlang/erts-*"))
+
+
+def compile_programs(release, into, *options, sources=None):
+    into.mkdir(parents=True, exist_ok=True)
+    sources = sources or sorted(path.name for path in PROGRAMS.glob("*.erl"))
+    erlc = tool(f"otp-{release}") / "bin/erlc"
+    subprocess.run([erlc, "-Werror", "-o", into, *options, *sources], cwd=PROGRAMS, check=True)
+    return into
+
+
+def compile_nif(into, *options):
+    """Against the oldest release, so that all can load it."""
+    library = into / "native.so"
+    flags = ["-O2", "-g", "-fomit-frame-pointer", "-fPIC", "-shared", "-Wl,--build-id", *options]
+    source = PROGRAMS / "native.cpp"
+    subprocess.run(["g++", *flags, f"-I{erts(25)}/include", source, "-o", library], check=True)
+    return library
+
+
+def line_of(source, text):
+    lines = (PROGRAMS / source).read_text().splitlines()
+    (number,) = [number for number, line in enumerate(lines, 1) if text in line]
+    return number

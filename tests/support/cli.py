@@ -1,0 +1,56 @@
+"""beamprof as a command."""
+
+import gzip
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+from support.vm import wait_until
+
+BEAMPROF = [sys.executable, "-m", "beamprof"]
+
+
+def start(*arguments, through=(), **options):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    words = [*through, *BEAMPROF, *arguments]
+    return subprocess.Popen([str(word) for word in words], text=True, **pipes | options)
+
+
+def finish(process):
+    try:
+        stdout, stderr = process.communicate(timeout=60)
+    finally:
+        process.kill()
+    assert "Traceback" not in (stderr or "")
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def run(*arguments, **options):
+    return finish(start(*arguments, **options))
+
+
+def wait_until_sampling(pid):
+    def has_drain_thread():
+        threads = Path(f"/proc/{pid}/task").glob("*/comm")
+        return any(name.read_text() == "beamprof-drain\n" for name in threads)
+
+    wait_until(has_drain_thread)
+
+
+def folded(path):
+    lines = (line.rsplit(" ", 1) for line in path.read_text().splitlines())
+    return Counter({tuple(stack.split(";")): int(number) for stack, number in lines})
+
+
+def samples_in(path, function):
+    return sum(number for stack, number in folded(path).items() if function in stack)
+
+
+def is_pprof(path):
+    return b"nanoseconds" in gzip.decompress(path.read_bytes())
+
+
+def pprof(path, *options):
+    command = ["go", "tool", "pprof", *options, path]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout

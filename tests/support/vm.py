@@ -1,0 +1,112 @@
+"""A real VM under the control of a test."""
+
+import json
+import subprocess
+import time
+from dataclasses import dataclass
+
+import beamprof
+
+from support.builds import tool
+
+RATE = 3989
+
+
+@dataclass(frozen=True)
+class Variant:
+    release: int
+    stripped: bool = False
+    flag: str | None = None
+
+    def __str__(self):
+        return "-".join(filter(None, [str(self.release), self.stripped and "stripped", self.flag]))
+
+    @property
+    def erl(self):
+        suffix = "-stripped" if self.stripped else ""
+        return [tool(f"otp-{self.release}{suffix}") / "bin/erl"] + (
+            [f"+{self.flag}", "true"] if self.flag else []
+        )
+
+
+RELEASES = [25, 26, 27, 28, 29]
+VARIANTS = [
+    *(Variant(release) for release in RELEASES),
+    Variant(28, stripped=True),
+    Variant(29, stripped=True),
+    *(Variant(release, flag="JPperf") for release in RELEASES),
+]
+# The flag changes only how the JIT's memory is mapped. OTP 25 does not have it.
+SINGLE_MAPPING = [Variant(release, flag="JMsingle") for release in RELEASES[1:]]
+
+
+class Vm:
+    def __init__(self, erl, code, *arguments, **popen_options):
+        self.process = subprocess.Popen(
+            [*erl, *arguments, "-noshell", "-pa", code, "-run", "harness", "main"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            encoding="utf-8",
+            # A crash dump goes to the working directory.
+            cwd=code,
+            **popen_options,
+        )
+        assert self._answer() == "ready"
+        self.pid = self.eval("list_to_integer(os:getpid())")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.close()
+
+    def close(self):
+        self.process.stdin.close()
+        try:
+            self.process.wait(10)
+        finally:
+            self.process.kill()
+            self.process.stdout.close()
+            # What +JPperf leaves behind.
+            subprocess.run(["rm", "-f", f"/tmp/jit-{self.pid}.dump", f"/tmp/perf-{self.pid}.map"])
+
+    def eval(self, expression):
+        print(f"{expression}.", file=self.process.stdin, flush=True)
+        return self._answer()
+
+    def _answer(self):
+        line = self.process.stdout.readline()
+        try:
+            return json.loads(line)
+        except ValueError:
+            raise AssertionError(f"the VM said {line!r}") from None
+
+    def start(self, module, function, arguments=""):
+        """The pid of a new process that runs the function."""
+        return self.eval(f"harness:start({module}, {function}, [{arguments}])")
+
+    def load_nif(self, library):
+        assert self.eval(f'native:load("{library.with_suffix("")}")') == "ok"
+
+    def stacks(self, pid, looks=2000):
+        """The oracle: each stack that `process_info` gives, as (function, file, line) frames."""
+        stacks = self.eval(f'harness:stacks("{pid}", {looks})')
+        return [tuple(map(tuple, stack)) for stack in stacks]
+
+    def record(self, samples=1500, rate=RATE):
+        with beamprof.Profiler(self.pid, rate=rate) as profiler:
+            wait_for_samples(profiler, samples)
+        return profiler.profile
+
+
+def wait_for_samples(profiler, samples):
+    goal = profiler.sample_count + samples
+    wait_until(lambda: profiler.sample_count >= goal)
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result

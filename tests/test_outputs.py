@@ -1,0 +1,120 @@
+"""The files, as their real consumers read them."""
+
+import os
+import re
+import subprocess
+
+import beamprof
+import pytest
+from support import builds, cli
+from support.stacks import count, within
+from support.vm import Variant, Vm
+
+
+@pytest.fixture(scope="module")
+def profile(code_for, nif_library):
+    with Vm(Variant(28).erl, code_for(28)) as vm:
+        vm.load_nif(nif_library)
+        for workload in [("chain", "run"), ("odd_names", "run"), ("workloads", "nif", "burn")]:
+            vm.start(*workload)
+        return vm.record(4000)
+
+
+@pytest.fixture(scope="module")
+def saved(profile, tmp_path_factory):
+    path = tmp_path_factory.mktemp("pprof") / "cpu.pb.gz"
+    profile.save(path)
+    return path
+
+
+def test_pprof_top_has_every_name_intact_and_its_count(profile, saved):
+    top = cli.pprof(saved, "-top", "-sample_index=samples", "-nodefraction=0", "-nodecount=10000")
+    rows = re.findall(r"^ *\d+ +\S+% +\S+% +(\d+) +\S+%  (.*?)(?: \(\S*inline\))?$", top, re.M)
+    functions = {frame.function for sample in profile.samples for frame in sample.stack}
+
+    assert {name: int(total) for total, name in rows} == {
+        function: count(within(profile, function)) for function in functions
+    }
+    assert {r"odd_names:'a;b <i>\n\e[2J'/1", "kitchen::cook(unsigned long)"} <= functions
+    assert f"Total samples = {profile.counters.samples}" in top
+
+
+def test_pprof_list_shows_the_source_lines(saved):
+    erlang = cli.pprof(saved, "-list=^chain:leaf", f"-source_path={builds.PROGRAMS}")
+    line = builds.line_of("chain.erl", "B = (A * A + N)")
+    assert re.search(rf"^ +[\d.]+ms +[\d.]+ms +{line}: +B = \(A \* A \+ N\)", erlang, re.M)
+    assert re.search(r"[\d.]+ms +\d+:.*// serve$", cli.pprof(saved, "-list=^serve$"), re.M)
+
+
+def test_pprof_values_and_labels(profile, saved):
+    raw = cli.pprof(saved, "-raw")
+    assert "samples/count cpu/nanoseconds" in raw
+    assert f"Period: {profile.period_ns}" in raw
+    values = re.findall(r"^ *(\d+) +(\d+): ", raw, re.M)
+    assert {int(time) // int(samples) for samples, time in values} == {profile.period_ns}
+
+    labels = within(profile, "chain:leaf/1")[0].labels
+    for key in ("process.pid", "thread.name", "beam.process.pid"):
+        top = cli.pprof(
+            saved,
+            "-top",
+            "-sample_index=samples",
+            "-nodefraction=0",
+            f"-tagfocus={key}={labels[key]}",
+        )
+        expected = count(it for it in profile.samples if it.labels.get(key) == labels[key])
+        assert f"accounting for {expected}," in top
+
+
+def test_folded_stacks_keep_odd_names_in_one_field(profile, tmp_path):
+    profile.save(tmp_path / "cpu.folded")
+    stacks = cli.folded(tmp_path / "cpu.folded")
+    assert stacks.total() == profile.counters.samples
+    hottest = max((stack for stack in stacks if "odd_names:'Ωμέγα'/2" in stack), key=stacks.get)
+    assert hottest[0] == "odd_names:forever/1"
+    assert hottest[-2:] == (r"odd_names:'a\x3Bb <i>\n\e[2J'/1", "odd_names:'Ωμέγα'/2")
+
+
+def test_control_characters_in_a_native_name_stay_text(tmp_path):
+    sample = beamprof.Sample((beamprof.Frame("a\nb\x1b\u2028", "native"),), {}, 3)
+    beamprof.Profile(
+        samples=(sample,), counters=beamprof.Counters(), start_ns=0, duration_ns=1, period_ns=1
+    ).save(tmp_path / "cpu.folded")
+    assert (tmp_path / "cpu.folded").read_text() == "a\\nb\\x1b\\u2028 3\n"
+
+
+def test_saving_keeps_a_link_and_the_files_mode(profile, tmp_path):
+    real, link = tmp_path / "real.pb.gz", tmp_path / "latest.pb.gz"
+    real.touch(0o600)
+    link.symlink_to(real)
+    profile.save(link)
+    assert link.is_symlink()
+    assert cli.is_pprof(real)
+    assert real.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_full_disk_leaves_the_old_file_and_saves_elsewhere(busy_vm, tmp_path):
+    small, spare = tmp_path / "small", tmp_path / "spare"
+    small.mkdir()
+    spare.mkdir()
+    mount = f'mount -t tmpfs -o size=8k tmpfs {small} && echo old > {small}/cpu.pb.gz && exec "$@"'
+    through = ["unshare", "--mount", "sh", "-c", mount, "sh"]
+    arguments = ["record", "-p", busy_vm.pid, "-o", small / "cpu.pb.gz"]
+    recording = cli.start(*arguments, through=through, env=os.environ | {"TMPDIR": str(spare)})
+    cli.wait_until_sampling(recording.pid)
+    # It keeps the namespace, and so the small disk, after the recording has ended.
+    script = f"cd {small}; head -c 4096 /dev/zero > filler; echo full; read _; ls -A; cat cpu*"
+    inside = ["nsenter", "--mount", "--target", str(recording.pid), "sh", "-c", script]
+    with subprocess.Popen(
+        inside, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as shell:
+        assert shell.stdout.readline() == "full\n"
+        recording.terminate()
+        result = cli.finish(recording)
+        assert shell.communicate("\n")[0].split() == ["cpu.pb.gz", "filler", "old"]
+
+    assert result.returncode == 1
+    assert "No space left on device" in result.stderr
+    (rescued,) = spare.iterdir()
+    assert f"wrote {rescued}" in result.stderr
+    assert cli.is_pprof(rescued)
