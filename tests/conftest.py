@@ -2,7 +2,7 @@ import functools
 
 import pytest
 from support import builds
-from support.vm import VARIANTS, Variant, Vm
+from support.vm import BUILDS, VARIANTS, Variant, Vm
 
 
 @pytest.fixture(scope="session")
@@ -61,3 +61,9 @@ def busy_vm(new_vm):
     vm = new_vm()
     vm.start("chain", "run")
     return vm
+
+
+@pytest.fixture(params=BUILDS, ids=str)
+def build(request):
+    """Each release, and the stripped ones, with default flags."""
+    return request.param

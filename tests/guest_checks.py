@@ -15,7 +15,9 @@ RATE = 199
 def check_chain(vm):
     pid = vm.start("chain", "run")
     oracle = Oracle(vm.stacks(pid, 500))
-    assert_share(of_process(vm.record(800, RATE), pid), oracle.agrees, 0.99)
+    samples = of_process(vm.record(800, RATE), pid)
+    assert_share(samples, oracle.agrees, 0.99)
+    assert_share(samples, lambda it: it.labels.get("beam.process.label") == '{job,<<"7">>}', 0.99)
 
 
 def check_nif(vm):
@@ -27,7 +29,10 @@ def check_nif(vm):
 
 def check_system_call(vm):
     vm.start("workloads", "file_write", '"/tmp/written"')
-    samples = within(vm.record(1000, RATE), "vfs_writev")
+    profile = vm.record(1000, RATE)
+    samples = [
+        it for it in profile.samples if any("pwrite" in name for name in names(it, "kernel"))
+    ]
     assert_share(samples, lambda sample: "workloads:file_caller/2" in names(sample), 0.98)
 
 

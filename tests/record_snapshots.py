@@ -47,7 +47,14 @@ def start(vm, name, module, function, arguments, in_native_code):
     pid = vm.start(module, function, arguments)
     if module == "workloads":
         wait_until(lambda: vm.eval(f'workloads:has_begun("{pid}")'))
-    return {"name": name, "pid": pid, "in_native_code": in_native_code, "oracle": vm.stacks(pid)}
+    initial_call = f"{module}:{function}/{int(bool(arguments))}"
+    return {
+        "name": name,
+        "pid": pid,
+        "initial_call": initial_call,
+        "in_native_code": in_native_code,
+        "oracle": vm.stacks(pid),
+    }
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ use beamprof_unwind::{MAX_KERNEL_FRAMES, Sample, drive};
 
 use crate::maps::{LOST, SAMPLES, SCHEDULERS, VMS};
 use crate::steps::GlobalFunctions;
-use crate::task::{SavedRegisters, Task};
+use crate::task::Task;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]
@@ -42,7 +42,8 @@ fn take_sample(context: &PerfEventContext) -> Option<()> {
     let state = maps::state()?;
     state.vm = key;
     let unwinder = &mut state.unwinder;
-    let mut saved = SavedRegisters::interrupted(context);
+    let saved = &mut state.saved;
+    saved.copy_interrupted(context);
     let in_kernel = !saved.are_user_mode();
     let kernel_frames = if in_kernel {
         kernel_stack(context, &mut unwinder.sample)
@@ -68,7 +69,7 @@ fn take_sample(context: &PerfEventContext) -> Option<()> {
 
     if in_kernel && task.has_left_user_space() {
         unwinder.end_in_kernel();
-    } else if !in_kernel || task.read_user_registers(&mut saved) {
+    } else if !in_kernel || task.read_user_registers(saved) {
         unwinder.registers().load(&saved.0);
         drive(&mut GlobalFunctions);
     }

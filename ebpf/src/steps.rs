@@ -45,60 +45,39 @@ impl Tables for MapTables<'_> {
     }
 }
 
-#[unsafe(no_mangle)]
-#[inline(never)]
-pub extern "C" fn enter_thread() -> i32 {
-    state()
-        .is_some_and(|state| state.unwinder.enter_thread(&UserMemory))
-        .into()
+/// Declares each step as a global function, and [`GlobalFunctions`] as the way to call them.
+macro_rules! global_steps {
+    ($($step:ident: $body:expr;)*) => {
+        $(
+            #[unsafe(no_mangle)]
+            #[inline(never)]
+            pub extern "C" fn $step() -> i32 {
+                state().is_some_and($body).into()
+            }
+        )*
+
+        pub struct GlobalFunctions;
+
+        impl Steps for GlobalFunctions {
+            $(
+                #[inline(always)]
+                fn $step(&mut self) -> bool {
+                    $step() != 0
+                }
+            )*
+        }
+    };
 }
 
-#[unsafe(no_mangle)]
-#[inline(never)]
-pub extern "C" fn native_frame() -> i32 {
-    let Some(state) = state() else { return 0 };
-    // SAFETY: the element is only read, and the kernel keeps it alive while the program runs.
-    let vm = unsafe { VMS.get(state.vm) };
-    vm.is_some_and(|vm| state.unwinder.native_frame(&UserMemory, &MapTables(vm)))
-        .into()
-}
-
-#[unsafe(no_mangle)]
-#[inline(never)]
-pub extern "C" fn enter_process() -> i32 {
-    state()
-        .is_some_and(|state| state.unwinder.enter_process(&UserMemory))
-        .into()
-}
-
-#[unsafe(no_mangle)]
-#[inline(never)]
-pub extern "C" fn scan_stack() -> i32 {
-    state()
-        .is_some_and(|state| state.unwinder.scan_stack(&UserMemory))
-        .into()
-}
-
-pub struct GlobalFunctions;
-
-impl Steps for GlobalFunctions {
-    #[inline(always)]
-    fn enter_thread(&mut self) -> bool {
-        enter_thread() != 0
-    }
-
-    #[inline(always)]
-    fn native_frame(&mut self) -> bool {
-        native_frame() != 0
-    }
-
-    #[inline(always)]
-    fn enter_process(&mut self) -> bool {
-        enter_process() != 0
-    }
-
-    #[inline(always)]
-    fn scan_stack(&mut self) -> bool {
-        scan_stack() != 0
-    }
+global_steps! {
+    enter_thread: |state| state.unwinder.enter_thread(&UserMemory);
+    native_frame: |state| {
+        // SAFETY: the element is only read, and the kernel keeps it alive while the program runs.
+        let vm = unsafe { VMS.get(state.vm) };
+        vm.is_some_and(|vm| state.unwinder.native_frame(&UserMemory, &MapTables(vm)))
+    };
+    enter_process: |state| state.unwinder.enter_process(&UserMemory);
+    identify_process: |state| state.unwinder.identify_process(&UserMemory);
+    copy_label: |state| state.unwinder.copy_label(&UserMemory);
+    scan_stack: |state| state.unwinder.scan_stack(&UserMemory);
 }

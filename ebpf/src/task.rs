@@ -17,13 +17,13 @@ pub struct SavedRegisters(pub [u64; 21]);
 
 impl SavedRegisters {
     #[inline(always)]
-    pub fn interrupted(context: &PerfEventContext) -> Self {
+    pub fn copy_interrupted(&mut self, context: &PerfEventContext) {
         let words = context.ctx.cast::<u64>();
-        // SAFETY: the context starts with `pt_regs`. The reads are volatile because the verifier
-        // allows only plain loads of whole fields from it.
-        Self(core::array::from_fn(|index| unsafe {
-            words.add(index).read_volatile()
-        }))
+        for (index, word) in self.0.iter_mut().enumerate() {
+            // SAFETY: the context starts with `pt_regs`. The read is volatile because the verifier
+            // allows only plain loads of whole fields from it.
+            *word = unsafe { words.add(index).read_volatile() };
+        }
     }
 
     #[inline(always)]

@@ -8,6 +8,7 @@ class RawCounters(TypedDict):
     lost: int
     truncated: int
     unknown: int
+    folded: int
     failed: dict[str, int]
 
 @type_check_only
@@ -27,7 +28,9 @@ class RawProfile(TypedDict):
             int | None,
         ]
     ]
-    samples: list[tuple[list[int], dict[str, str | int], int]]
+    stacks: list[list[int]]
+    label_sets: list[dict[str, str | int]]
+    samples: list[tuple[int, int, int]]
     counters: RawCounters
     warnings: list[str]
 
@@ -36,7 +39,7 @@ def list_vms() -> list[tuple[int, str | None]]: ...
 
 @final
 class Preparation:
-    def __new__(cls, rate: int) -> Preparation: ...
+    def __new__(cls, rate: int, processes: list[str]) -> Preparation: ...
     def attach(self, pid: int) -> None: ...
     def follow(self, ancestor: int | None) -> None: ...
     def start(self) -> Recording: ...

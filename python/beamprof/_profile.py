@@ -45,11 +45,14 @@ class Counters:
     """What became of the samples."""
 
     samples: int = 0
-    """Samples in the profile. Those counted as truncated, unknown or failed are among them."""
+    """Samples in the profile. All but the lost ones are among them."""
     lost: int = 0
     """Samples that the kernel took but could not hand over."""
     truncated: int = 0
     unknown: int = 0
+    """Samples with code that was gone before it could be named."""
+    folded: int = 0
+    """Samples whose pid, names or stack there was no room for."""
     failed: Mapping[str, int] = field(default_factory=dict)
     """Samples whose stack could not be finished, by reason."""
 
@@ -74,9 +77,11 @@ class Profile:
 
 def from_native(raw: RawProfile) -> Profile:
     frames = [Frame(*fields) for fields in raw["frames"]]
+    stacks = [tuple(frames[index] for index in stack) for stack in raw["stacks"]]
+    label_sets = raw["label_sets"]
     return Profile(
         samples=tuple(
-            Sample(tuple(frames[index] for index in stack), labels, count)
+            Sample(stacks[stack], label_sets[labels], count)
             for stack, labels, count in raw["samples"]
         ),
         counters=Counters(**raw["counters"]),

@@ -27,6 +27,8 @@ class Profiler:
     :param all_vms: every VM, also those that start later.
     :param command: a command to start. Every VM that it starts is sampled.
     :param rate: samples per second of CPU time.
+    :param process: keep only the samples of one or several Erlang processes, each given by
+        registered name, pid, label or initial call.
     """
 
     def __init__(
@@ -37,6 +39,7 @@ class Profiler:
         all_vms: bool = False,
         command: Sequence[str | os.PathLike[str]] | None = None,
         rate: int = DEFAULT_RATE,
+        process: str | Iterable[str] | None = None,
     ) -> None:
         if (pid is not None) + (node is not None) + all_vms + (command is not None) > 1:
             raise UsageError(
@@ -47,6 +50,7 @@ class Profiler:
         if command is not None and (isinstance(command, str) or not command):
             raise UsageError("a command is a list of words, the first being the program to run")
         self._pids = None if pid is None else _target.checked_pids(pid)
+        self._processes = _target.checked_processes(process)
         self._node = node
         self._all_vms = all_vms
         self._command = command
@@ -69,7 +73,9 @@ class Profiler:
             if self._recording is not None:
                 raise UsageError("this Profiler was already started. Make a new one")
             pids = self._find_vms()
-            with contextlib.closing(_native.Preparation(self._rate)) as preparation:
+            with contextlib.closing(
+                _native.Preparation(self._rate, self._processes)
+            ) as preparation:
                 for pid in pids:
                     preparation.attach(pid)
                 if self._command is not None:

@@ -22,6 +22,23 @@ def checked_pids(pid: int | Iterable[int]) -> list[int]:
     return [int(each) for each in pids]
 
 
+def checked_processes(process: str | Iterable[str] | None) -> list[str]:
+    if process is None:
+        return []
+    names = (
+        list(process)
+        if isinstance(process, Iterable) and not isinstance(process, str)
+        else [process]
+    )
+    if not names or not all(
+        isinstance(name, str) and name.isprintable() and name for name in names
+    ):
+        raise UsageError(
+            f"a process is a name, a pid like <0.85.0>, a label or an initial call, not {process!r}"
+        )
+    return names
+
+
 def by_pids(pids: list[int]) -> list[int]:
     return [vm for pid in pids for vm in _native.vms_of(pid)]
 

@@ -1,6 +1,6 @@
 %% Evaluates each line of standard input, and answers with a line of JSON.
 -module(harness).
--export([main/0, start/3, stop/0, stacks/2, name/1]).
+-export([main/0, start/3, begin_work/3, stop/0, stacks/2, name/1]).
 
 main() ->
     io:setopts([{encoding, unicode}]),
@@ -25,9 +25,15 @@ answer(Value) -> io:put_chars([json(Value), $\n]).
 %% Runs a function in a new process, which is stopped with the others by stop/0.
 start(Module, Function, Arguments) ->
     {module, _} = code:ensure_loaded(Module),
-    Pid = spawn_link(Module, Function, Arguments),
+    Pid = spawn_link(?MODULE, begin_work, [Module, Function, Arguments]),
     put({worker, Pid}, true),
     Pid.
+
+%% Like proc_lib, but without a frame of its own at the root.
+begin_work(Module, Function, Arguments) ->
+    put('$initial_call', {Module, Function, length(Arguments)}),
+    put('$process_label', {job, integer_to_binary(7)}),
+    apply(Module, Function, Arguments).
 
 stop() ->
     [

@@ -40,3 +40,9 @@ def line_of(source, text):
     lines = (PROGRAMS / source).read_text().splitlines()
     (number,) = [number for number, line in enumerate(lines, 1) if text in line]
     return number
+
+
+def elixir_environment(variant):
+    """Runs the installed Elixir on that build of Erlang."""
+    path = [variant.erl[0].parent, tool("elixir-1.19") / "lib/elixir/bin", os.environ["PATH"]]
+    return os.environ | {"PATH": os.pathsep.join(map(str, path)), "LANG": "C.UTF-8"}

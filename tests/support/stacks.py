@@ -24,6 +24,14 @@ def of_process(profile, pid):
     ]
 
 
+def labelled(profile, key, value):
+    return [sample for sample in profile.samples if sample.labels.get(key) == value]
+
+
+def share_of_activity(profile, activity):
+    return count(labelled(profile, "beam.activity", activity)) / profile.counters.samples
+
+
 def within(profile, function):
     return [sample for sample in profile.samples if function in names(sample)]
 

@@ -30,12 +30,8 @@ class Variant:
 
 
 RELEASES = [25, 26, 27, 28, 29]
-VARIANTS = [
-    *(Variant(release) for release in RELEASES),
-    Variant(28, stripped=True),
-    Variant(29, stripped=True),
-    *(Variant(release, flag="JPperf") for release in RELEASES),
-]
+BUILDS = [*map(Variant, RELEASES), Variant(28, stripped=True), Variant(29, stripped=True)]
+VARIANTS = [*BUILDS, *(Variant(release, flag="JPperf") for release in RELEASES)]
 # The flag changes only how the JIT's memory is mapped. OTP 25 does not have it.
 SINGLE_MAPPING = [Variant(release, flag="JMsingle") for release in RELEASES[1:]]
 

@@ -10,6 +10,13 @@ use crate::tools;
 
 const RELEASES: [u32; 5] = [25, 26, 27, 28, 29];
 const STRIPPED_RELEASES: [u32; 2] = [28, 29];
+/// They run on the releases above; the older RabbitMQ is for OTP 25. Both bring Cowboy.
+const PROGRAMS: [(&str, &str); 4] = [
+    ("elixir", "1.19"),
+    ("gleam", "1.14"),
+    ("rabbitmq-server", "3.12"),
+    ("rabbitmq-server", "4.2"),
+];
 
 pub fn release(sh: &Shell, otp: u32) -> Result<PathBuf> {
     tools::conda(sh, &format!("otp-{otp}"), &[&format!("erlang={otp}")])
@@ -24,7 +31,13 @@ pub fn install_all(sh: &Shell) -> Result<()> {
             })?;
         }
     }
-    tools::conda(sh, "elixir", &["elixir=1.19"])?;
+    for (package, version) in PROGRAMS {
+        tools::conda(
+            sh,
+            &format!("{package}-{version}"),
+            &["--no-deps", &format!("{package}={version}")],
+        )?;
+    }
     Ok(())
 }
 

@@ -32,7 +32,7 @@ impl Functions {
 pub struct UnwindTable {
     /// Sorted. Their rule numbers are indices into `rules`.
     pub rows: Vec<Row>,
-    pub rules: IndexSet<Rule>,
+    pub rules: IndexSet<Rule, foldhash::fast::RandomState>,
     pub functions: Functions,
 }
 

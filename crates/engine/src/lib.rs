@@ -1,6 +1,7 @@
 //! Joins the parts: attaches to VMs, drains their samples on a thread and makes profiles.
 
 mod error;
+mod filter;
 mod follow;
 mod kernel_symbols;
 mod native_files;

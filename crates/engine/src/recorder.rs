@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use beamprof_erts::LayoutError;
-use beamprof_profile::{Aggregate, Counters, Profile};
+use beamprof_profile::{Aggregate, Counters, Labels, Limits, Profile};
 use beamprof_sampler::{SampleQueue, Sampler};
 use beamprof_unwind::SampleView;
 
+use crate::filter::ProcessFilter;
 use crate::stack::{self, RawFrame};
 use crate::symbolize::symbolize;
 use crate::vm::{Shared, Vm};
@@ -21,6 +22,7 @@ pub struct Recorder {
     pub vms: Vec<Vm>,
     /// How many VMs were ever attached.
     pub attached: u32,
+    filter: ProcessFilter,
     samples: Aggregate<RawFrame>,
     pub counters: Counters,
     started: (SystemTime, Instant),
@@ -34,7 +36,7 @@ pub enum Attempt {
 }
 
 impl Recorder {
-    pub fn new(rate: u32) -> Result<Self, Error> {
+    pub fn new(rate: u32, processes: &[String]) -> Result<Self, Error> {
         let (sampler, queue) = Sampler::load(rate)?;
         Ok(Self {
             shared: Shared {
@@ -45,6 +47,7 @@ impl Recorder {
             queue,
             vms: Vec::new(),
             attached: 0,
+            filter: ProcessFilter::new(processes),
             samples: Aggregate::default(),
             counters: Counters::default(),
             started: (SystemTime::now(), Instant::now()),
@@ -106,23 +109,33 @@ impl Recorder {
             .iter()
             .filter_map(|it| SampleView::parse(bytemuck::cast_slice(it)))
             .collect();
-        samples.sort_by_key(|sample| sample.header.vm);
+        samples.sort_by_key(|sample| (sample.header.vm, sample.header.time));
 
-        let before = self.counters.samples;
+        self.counters.lost += (records.len() - samples.len()) as u64;
         for samples in samples.chunk_by(|first, second| first.header.vm == second.header.vm) {
             let Some(vm) = self.vms.iter_mut().find(|vm| vm.id == samples[0].header.vm) else {
+                self.counters.lost += samples.len() as u64;
                 continue;
             };
             if let Err(error) = vm.begin_batch(samples, &mut self.shared) {
                 self.shared.warnings.insert(error.to_string());
             }
             for sample in samples {
-                let frames = stack::stack(vm, &self.shared.files, sample);
-                stack::count(&frames, &mut self.counters);
-                self.samples.add(frames, stack::labels(vm, sample));
+                let labels = stack::labels(vm, sample);
+                if self.filter.keeps(&labels) {
+                    let (frames, activity) = stack::stack(vm, &self.shared.files, sample);
+                    let labels = Labels {
+                        activity: activity.name(),
+                        ..labels
+                    };
+                    let is_whole =
+                        self.samples
+                            .add(&frames, &labels, RawFrame::Other, &Limits::default());
+                    self.counters.folded += u64::from(!is_whole);
+                    stack::count(&frames, &mut self.counters);
+                }
             }
         }
-        self.counters.lost += records.len() as u64 - (self.counters.samples - before);
         records.len()
     }
 

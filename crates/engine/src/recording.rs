@@ -13,7 +13,8 @@ use crate::Error;
 use crate::follow::Follower;
 use crate::recorder::{Attempt, Recorder};
 
-/// Samples gather for this long, so that the thread does not wake for each.
+/// Samples gather for this long, so that the thread does not wake for each. They do not wait
+/// while code is being loaded, when their names can be gone at any moment.
 const BATCH_TIME: Duration = Duration::from_millis(20);
 const BOOT_POLL: Duration = Duration::from_millis(20);
 
@@ -46,9 +47,10 @@ pub struct Preparation {
 }
 
 impl Preparation {
-    pub fn new(rate: u32) -> Result<Self, Error> {
+    /// Only samples of `processes` are kept, if any are given.
+    pub fn new(rate: u32, processes: &[String]) -> Result<Self, Error> {
         Ok(Self {
-            recorder: Recorder::new(rate)?,
+            recorder: Recorder::new(rate, processes)?,
             follower: None,
         })
     }
@@ -121,7 +123,13 @@ impl Preparation {
                 attached,
                 has_ended: false,
             };
-            if drained > 0 {
+            if drained > 0
+                && !self
+                    .recorder
+                    .vms
+                    .iter()
+                    .any(|vm| vm.resolver.code_is_changing())
+            {
                 thread::sleep(BATCH_TIME);
             }
         }

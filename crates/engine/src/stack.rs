@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use beamprof_erts::{Failure, Frame as ErlangFrame, Location};
+use beamprof_erts::{Activity, Failure, Frame as ErlangFrame, Location};
 use beamprof_profile::{Counters, Labels};
 use beamprof_unwind::{Outcome, Place, SampleView};
 
@@ -29,10 +29,12 @@ pub enum RawFrame {
     Unknown,
     Truncated,
     Failed(&'static str),
+    /// All of a stack that there was no room for.
+    Other,
 }
 
 /// Innermost first.
-pub fn stack(vm: &mut Vm, files: &NativeFiles, sample: &SampleView) -> Vec<RawFrame> {
+pub fn stack(vm: &mut Vm, files: &NativeFiles, sample: &SampleView) -> (Vec<RawFrame>, Activity) {
     let kernel = sample.kernel_frames.iter().enumerate();
     // All but the first are return addresses.
     let mut frames: Vec<_> = kernel
@@ -42,7 +44,7 @@ pub fn stack(vm: &mut Vm, files: &NativeFiles, sample: &SampleView) -> Vec<RawFr
     let mut native: Vec<_> = sample
         .native_frames
         .iter()
-        .map(|&address| native_frame(vm, files, address))
+        .map(|&address| native_frame(vm, files, sample.header.time, address))
         .collect();
     match sample.native_outcome {
         Outcome::Complete
@@ -59,7 +61,17 @@ pub fn stack(vm: &mut Vm, files: &NativeFiles, sample: &SampleView) -> Vec<RawFr
     }
     frames.append(&mut native);
 
-    for frame in vm.resolver.frames(&vm.process, sample) {
+    let erlang = vm.resolver.stack(&vm.process, sample);
+    // JIT code calls a few BIFs itself, without the shared code that the Erlang side looks for.
+    let is_in_bif = frames
+        .iter()
+        .any(|frame| matches!(frame, RawFrame::Native { bif: Some(_), .. }));
+    let activity = if erlang.activity == Activity::Erlang && is_in_bif {
+        Activity::Bif
+    } else {
+        erlang.activity
+    };
+    for frame in erlang.frames {
         let frame = match frame {
             ErlangFrame::NativeFunction(name)
                 if frames.iter().any(|frame| is_bif(frame, &name)) =>
@@ -75,11 +87,13 @@ pub fn stack(vm: &mut Vm, files: &NativeFiles, sample: &SampleView) -> Vec<RawFr
         };
         frames.push(frame);
     }
-    frames
+    (frames, activity)
 }
 
-fn native_frame(vm: &mut Vm, files: &NativeFiles, address: u64) -> RawFrame {
-    let code = vm.native_code(address).filter(|code| !code.is_ambiguous);
+fn native_frame(vm: &mut Vm, files: &NativeFiles, time: u64, address: u64) -> RawFrame {
+    let code = vm
+        .native_code(address)
+        .filter(|code| code.replaced_at < time);
     let Some((file, bias)) = code.and_then(|code| code.file) else {
         return RawFrame::Unknown;
     };
@@ -128,18 +142,26 @@ fn reason(failure: Failure) -> &'static str {
     }
 }
 
-pub fn labels(vm: &Vm, sample: &SampleView) -> Labels {
-    let header = sample.header;
-    let thread_name = header
+/// The activity is left to be filled in from the stack.
+pub fn labels(vm: &mut Vm, sample: &SampleView) -> Labels {
+    let thread_name = sample
+        .header
         .thread_name
         .split(|&byte| byte == 0)
         .next()
         .unwrap_or_default();
+    let (erlang_pid, name, label, initial_call) = match vm.resolver.identity(&vm.process, sample) {
+        Some(it) => (Some(it.pid), it.name, it.label, it.initial_call),
+        None => Default::default(),
+    };
     Labels {
         os_pid: vm.process.pid(),
         thread_name: String::from_utf8_lossy(thread_name).into(),
-        erlang_pid: (header.process_id != 0)
-            .then(|| vm.resolver.layout().pid_text(header.process_id).into()),
+        activity: Activity::Other.name(),
+        erlang_pid,
+        name,
+        label,
+        initial_call,
     }
 }
 

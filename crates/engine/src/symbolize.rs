@@ -74,6 +74,7 @@ pub fn symbolize(
             RawFrame::NativeFunction(name) => Frame::named(FrameKind::Beam, name.clone()),
             RawFrame::SharedCode => Frame::named(FrameKind::Native, "[jit runtime]"),
             RawFrame::Unknown => Frame::named(FrameKind::Marker, "[unknown]"),
+            RawFrame::Other => Frame::named(FrameKind::Marker, "[other stacks]"),
             RawFrame::Truncated => Frame::named(FrameKind::Marker, "[truncated]"),
             RawFrame::Failed(reason) => {
                 Frame::named(FrameKind::Marker, format!("[unwind failed: {reason}]"))

@@ -1,6 +1,7 @@
 //! A VM that is being sampled, and the kernel's view of its mappings.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use beamprof_erts::{Layout, Resolver};
@@ -27,8 +28,8 @@ pub struct NativeCode {
     region: Region,
     /// The file's id and what loading added to its addresses. `None` if it cannot be read.
     pub file: Option<(u32, u64)>,
-    /// It took another file's place during this batch, so samples can belong to either.
-    pub is_ambiguous: bool,
+    /// When it was seen to have taken another file's place. Earlier samples can be of either.
+    pub replaced_at: u64,
     /// The VM itself and the C library are never unloaded, which saves checking them.
     is_permanent: bool,
 }
@@ -55,6 +56,8 @@ pub struct Vm {
     pub process: LiveProcess,
     pub resolver: Resolver,
     native_code: Vec<NativeCode>,
+    /// Where libraries were until the mappings last changed.
+    unloaded: Vec<Range<u64>>,
     generated_code: Vec<Region>,
     mappings_read: Instant,
 }
@@ -76,12 +79,14 @@ impl Vm {
                 pid,
             },
             process,
-            resolver: Resolver::new(layout),
+            resolver: Resolver::new(layout, sample_clock),
             native_code: Vec::new(),
+            unloaded: Vec::new(),
             generated_code: Vec::new(),
             mappings_read: Instant::now(),
         };
-        vm.resolver.begin_batch(&vm.process);
+        vm.resolver.find_dictionary_keys(&vm.process, true);
+        vm.resolver.begin_batch(&vm.process, &[]);
         match vm.start_sampling(shared) {
             Ok(()) => Ok(vm),
             Err(error) => {
@@ -110,10 +115,11 @@ impl Vm {
         samples: &[SampleView],
         shared: &mut Shared,
     ) -> Result<(), Error> {
-        self.resolver.begin_batch(&self.process);
-        self.native_code
-            .iter_mut()
-            .for_each(|code| code.is_ambiguous = false);
+        self.resolver.begin_batch(&self.process, samples);
+        if self.resolver.find_dictionary_keys(&self.process, false) {
+            self.publish(shared)?;
+        }
+
         let frames = samples.iter().flat_map(|sample| sample.native_frames);
         let used: BTreeSet<usize> = frames
             .filter_map(|&address| self.native_index(address))
@@ -188,10 +194,20 @@ impl Vm {
             return Ok(());
         }
 
+        let gone = self
+            .native_code
+            .iter()
+            .filter(|code| !native.contains(&code.region));
+        let unloaded = gone.map(|code| code.region.range.clone()).collect();
         self.native_code = native
             .into_iter()
             .map(|region| self.load(region, shared))
             .collect::<Result<_, _>>()?;
+        self.unloaded = unloaded;
+        self.publish(shared)
+    }
+
+    fn publish(&self, shared: &mut Shared) -> Result<(), Error> {
         let mappings: Vec<_> = self
             .native_code
             .iter()
@@ -200,7 +216,7 @@ impl Vm {
         Ok(shared.sampler.set_vm(
             self.key,
             self.id,
-            self.resolver.layout().for_unwinder(),
+            self.resolver.unwinder_layout(),
             &mappings,
         )?)
     }
@@ -213,6 +229,11 @@ impl Vm {
         if let Some(old) = old.filter(|old| old.region == region) {
             return Ok(NativeCode { region, ..*old });
         }
+        let is_successor = old.is_some()
+            || self
+                .unloaded
+                .iter()
+                .any(|it| it.start < region.range.end && region.range.start < it.end);
         let id = shared
             .files
             .load(&self.process, &region, &mut shared.sampler.unwind_store)?;
@@ -234,7 +255,7 @@ impl Vm {
             .any(|prefix| name.starts_with(prefix));
         Ok(NativeCode {
             file: id.zip(bias),
-            is_ambiguous: old.is_some(),
+            replaced_at: if is_successor { sample_clock() } else { 0 },
             is_permanent,
             region,
         })
@@ -253,4 +274,10 @@ impl Vm {
         self.native_index(address)
             .map(|index| &self.native_code[index])
     }
+}
+
+/// The clock of the samples' times, in nanoseconds.
+fn sample_clock() -> u64 {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

@@ -3,11 +3,12 @@ use std::sync::Arc;
 
 use beamprof_process::Memory;
 
-use crate::term;
+use beamprof_unwind::term;
 
 const SEGMENT_BITS: u32 = 10;
 /// 255 characters of UTF-8.
 const MAX_BYTES: u64 = 1020;
+const MAX_REMEMBERED: usize = 50_000;
 const HEAP_BINARY: u64 = 0x20;
 const SUB_BINARY: u64 = 0x24;
 
@@ -17,11 +18,17 @@ const SUB_BINARY: u64 = 0x24;
 pub struct AtomTable {
     /// The list of segments, which never moves.
     pub segments: u64,
+    /// The variable that holds the number of atoms.
+    pub count: u64,
     /// From OTP 28 on, an atom's text is a binary and not a C string.
     pub text_is_binary: bool,
 }
 
 impl AtomTable {
+    pub fn count(&self, memory: &dyn Memory) -> Option<u32> {
+        memory.value(self.count)
+    }
+
     pub fn text(&self, memory: &dyn Memory, index: u32) -> Option<String> {
         let segment = memory.field(self.segments, 8 * u64::from(index >> SEGMENT_BITS))?;
         let entry = memory.field(segment, 8 * u64::from(index % (1 << SEGMENT_BITS)))?;
@@ -71,14 +78,22 @@ impl Atoms {
             return Some(text.clone());
         }
         let text: Arc<str> = self.table.text(memory, index)?.into();
+        if self.texts.len() >= MAX_REMEMBERED {
+            self.texts.clear();
+        }
         self.texts.insert(index, text.clone());
         Some(text)
     }
 
-    /// A module, a name and an arity, written as a frame.
-    pub fn function_name(&mut self, memory: &dyn Memory, mfa: [u64; 3]) -> Option<Arc<str>> {
+    /// A module, a name and an arity, written as a frame. `file` tells Gleam from Erlang.
+    pub fn function_name(
+        &mut self,
+        memory: &dyn Memory,
+        mfa: [u64; 3],
+        file: Option<&str>,
+    ) -> Option<Arc<str>> {
         let arity = u8::try_from(mfa[2]).ok()?;
         let (module, name) = (self.text(memory, mfa[0])?, self.text(memory, mfa[1])?);
-        Some(crate::notation::function(&module, &name, arity).into())
+        Some(crate::notation::function(&module, &name, arity, file).into())
     }
 }

@@ -2,15 +2,22 @@
 //!
 //! All that is read from the VM is untrusted: it can be changing, or not be a VM at all.
 
+mod activity;
 mod atoms;
 mod code;
+mod dictionary_keys;
 mod error;
+mod identity;
+mod label;
 mod layout;
-pub mod notation;
+mod notation;
+mod resolver;
 mod stack;
-mod term;
 mod x86;
 
+pub use activity::Activity;
 pub use error::LayoutError;
+pub use identity::Identity;
 pub use layout::{Image, Layout, Release, SchedulerThread};
-pub use stack::{Failure, Frame, Location, Resolver};
+pub use resolver::Resolver;
+pub use stack::{Failure, Frame, Location, Stack};

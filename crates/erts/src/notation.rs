@@ -15,8 +15,16 @@ const ELIXIR_OPERATORS: [&str; 44] = [
     ">>>", "@", "\\\\", "^", "|", "|>", "||", "|||", "~>", "~>>", "::", "^^^", "~~~",
 ];
 
-/// `lists:map/2`, `Enum.map/2` or `anonymous fn/2 in Shop.Cart.total/1`.
-pub fn function(module: &str, name: &str, arity: u8) -> String {
+/// `lists:map/2`, `Enum.map/2`, `anonymous fn/2 in Shop.Cart.total/1` or `gleam/list.map`.
+pub fn function(module: &str, name: &str, arity: u8, file: Option<&str>) -> String {
+    // The Gleam compiler's own start-up module, `shop@@main`, is plain Erlang.
+    let is_nested = module.contains('@') && !module.contains("@@");
+    if file.map_or(is_nested, |file| file.ends_with(".gleam") || is_nested) {
+        return gleam_function(module, name);
+    }
+    if let Some(body) = elixir_body(module, name, arity) {
+        return body;
+    }
     let Some(alias) = module.strip_prefix("Elixir.") else {
         return format!("{}:{}/{arity}", erlang_atom(module), erlang_atom(name));
     };
@@ -34,6 +42,36 @@ pub fn function(module: &str, name: &str, arity: u8) -> String {
         }
         None => format!("{module}.{}/{arity}", elixir_name(name)),
     }
+}
+
+fn gleam_function(module: &str, name: &str) -> String {
+    let module = module.replace('@', "/");
+    match enclosing_function(name) {
+        Some((outer, _)) => format!("anonymous fn in {module}.{outer}"),
+        None => format!("{module}.{name}"),
+    }
+}
+
+/// Elixir runs a script or a module's body in a numbered module that it then throws away.
+fn elixir_body(module: &str, name: &str, arity: u8) -> Option<String> {
+    module.strip_prefix("elixir_compiler_")?;
+    let outer = enclosing_function(name).map(|(outer, _)| outer);
+    let body = match outer.unwrap_or(name) {
+        "__FILE__" => "(file)",
+        "__MODULE__" => "(module)",
+        _ => return None,
+    };
+    Some(outer.map_or_else(
+        || body.to_owned(),
+        |_| format!("anonymous fn/{arity} in {body}"),
+    ))
+}
+
+/// An atom's text, or for an Elixir alias such as `Shop.Repo`, that.
+pub fn process_name(atom: &str) -> &str {
+    atom.strip_prefix("Elixir.")
+        .filter(|alias| alias.split('.').all(is_elixir_alias_part))
+        .unwrap_or(atom)
 }
 
 /// The compiler names a fun in `total/1` like `-total/1-fun-0-`.
@@ -77,7 +115,7 @@ fn elixir_name(name: &str) -> Cow<'_, str> {
     }
 }
 
-fn quoted(text: &str, quote: char) -> String {
+pub fn quoted(text: &str, quote: char) -> String {
     let mut result = String::from(quote);
     for character in text.chars() {
         match character {
@@ -96,12 +134,14 @@ fn quoted(text: &str, quote: char) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::function;
+    fn function(module: &str, name: &str, arity: u8) -> String {
+        super::function(module, name, arity, None)
+    }
 
     #[test]
     fn erlang_functions_are_quoted_where_erlang_quotes_them() {
         assert_eq!(function("lists", "map", 2), "lists:map/2");
-        assert_eq!(function("gleam@list", "größe", 1), "gleam@list:größe/1");
+        assert_eq!(function("shop@@main", "größe", 1), "shop@@main:größe/1");
         assert_eq!(function("m", "-f/1-fun-0-", 2), "m:'-f/1-fun-0-'/2");
         assert_eq!(function("erlang", "and", 2), "erlang:'and'/2");
         assert_eq!(function("Mod", "漢", 0), "'Mod':'漢'/0");

@@ -1,16 +1,13 @@
 //! From the stack words of a sample to Erlang frames.
 
-use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 use beamprof_process::Memory;
 use beamprof_unwind::{Header, Outcome, Place, SampleView, StackWord, UNALIGNED_SLOTS};
 
-use crate::Layout;
-use crate::atoms::Atoms;
-use crate::code::{CodeIndex, FUNCTION_ENTRY, Function, Lookup};
+use crate::code::{FUNCTION_ENTRY, Function, Lookup};
 use crate::x86::{FrameSize, Purpose, RuntimeCall, SavedIn};
+use crate::{Activity, Resolver};
 
 /// Call sites whose analysis is remembered. Those in shared code are about a hundred.
 const MAX_REMEMBERED_CALLS: usize = 1 << 12;
@@ -44,66 +41,32 @@ pub enum Failure {
     FrameSize,
 }
 
-/// Names the Erlang part of one VM's samples.
-pub struct Resolver {
-    layout: Layout,
-    atoms: Atoms,
-    code: CodeIndex,
-    jit_regions: Vec<Range<u64>>,
-    /// By address and by the function there, which can be purged and replaced.
-    runtime_calls: HashMap<u64, (Option<Arc<Function>>, Option<RuntimeCall>)>,
+/// The Erlang side of a sample.
+pub struct Stack {
+    /// Those that lie outside the sample's native frames, innermost first.
+    pub frames: Vec<Frame>,
+    pub activity: Activity,
 }
 
 impl Resolver {
-    pub fn new(layout: Layout) -> Self {
-        Self {
-            atoms: Atoms::new(layout.atoms),
-            code: CodeIndex::new(layout.release, layout.ranges),
-            jit_regions: layout.jit_regions.clone(),
-            runtime_calls: HashMap::new(),
-            layout,
-        }
-    }
-
-    pub fn layout(&self) -> &Layout {
-        &self.layout
-    }
-
-    /// Adds JIT memory, in which an address outside all modules is one of a purged module.
-    pub fn add_jit_region(&mut self, region: &Range<u64>) {
-        if !self.jit_regions.contains(region) {
-            self.jit_regions
-                .retain(|known| known.start < region.start || region.end < known.end);
-            self.jit_regions.push(region.clone());
-        }
-    }
-
-    /// To be called after the samples of a batch were taken, and before they are named.
-    pub fn begin_batch(&mut self, memory: &dyn Memory) {
-        self.code.begin_batch(memory);
-    }
-
-    /// The BIF whose C function starts at `address`.
-    pub fn bif_name(&mut self, memory: &dyn Memory, address: u64) -> Option<Arc<str>> {
-        self.atoms
-            .function_name(memory, *self.layout.bifs.get(&address)?)
-    }
-
-    /// The frames that lie outside the sample's native ones, innermost first.
-    pub fn frames(&mut self, memory: &dyn Memory, sample: &SampleView) -> Vec<Frame> {
+    pub fn stack(&mut self, memory: &dyn Memory, sample: &SampleView) -> Stack {
         let mut walk = Walk {
             resolver: self,
             memory,
             header: sample.header,
             words: sample.stack_words,
             frames: Vec::new(),
+            activity: Activity::Erlang,
         };
         if sample.place != Place::OtherThread
             && let Err(failure) = walk.run(sample)
         {
             walk.frames.push(Frame::Failed(failure));
         }
-        walk.frames
+        Stack {
+            frames: walk.frames,
+            activity: Activity::of(sample, walk.activity),
+        }
     }
 }
 
@@ -115,6 +78,8 @@ struct Walk<'a> {
     /// The words that are still to be looked at.
     words: &'a [StackWord],
     frames: Vec<Frame>,
+    /// What the stack alone says.
+    activity: Activity,
 }
 
 impl Walk<'_> {
@@ -177,7 +142,14 @@ impl Walk<'_> {
 
         // Frames are clean wherever a process can be scheduled out or call a NIF.
         match (purpose, site) {
-            (Purpose::Scheduler, _) => self.push_resumed_function(),
+            (Purpose::Scheduler, _) => {
+                self.activity = Activity::Scheduler;
+                self.push_resumed_function();
+                // On a normal scheduler, that function has yielded or is yet to start.
+                if place != Place::DirtyScheduler {
+                    self.activity = Activity::Scheduler;
+                }
+            }
             (Purpose::NativeFunction, _) => self.push_current_function(),
             (Purpose::Helper, Lookup::Function(function)) => {
                 let address = self.header.jit_address - u64::from(self.header.called_from_jit);
@@ -235,11 +207,19 @@ impl Walk<'_> {
     }
 
     fn push_current_function(&mut self) {
-        let name = self
-            .resolver
-            .atoms
-            .function_name(self.memory, self.header.current_function);
-        self.frames.extend(name.map(Frame::NativeFunction));
+        let name =
+            self.resolver
+                .atoms
+                .function_name(self.memory, self.header.current_function, None);
+        if let Some(name) = name {
+            // A BIF that yields goes on under a name that is not in the table, but in its module.
+            let is_bif = self
+                .resolver
+                .bif_modules
+                .contains(&self.header.current_function[0]);
+            self.activity = if is_bif { Activity::Bif } else { Activity::Nif };
+            self.frames.push(Frame::NativeFunction(name));
+        }
     }
 
     /// Shared code that was called has its return address on top, and not always aligned.
@@ -258,7 +238,10 @@ impl Walk<'_> {
                     .analysis(self.memory)
                     .and_then(|it| it.call_constant(word.value));
                 let bif = constant.and_then(|address| self.resolver.bif_name(self.memory, address));
-                self.frames.extend(bif.map(Frame::NativeFunction));
+                if let Some(name) = bif {
+                    self.activity = Activity::Bif;
+                    self.frames.push(Frame::NativeFunction(name));
+                }
                 return self.running_function(&function, word.value - 1, word.location + 8);
             }
         }
@@ -368,7 +351,7 @@ impl Walk<'_> {
             jit_regions,
             ..
         } = &mut *self.resolver;
-        match code.lookup(self.memory, atoms, address) {
+        match code.lookup(self.memory, atoms, self.header, address) {
             Lookup::NoModule if layout.shared_code.contains(&address) => Lookup::Trampoline,
             Lookup::NoModule if jit_regions.iter().any(|region| region.contains(&address)) => {
                 Lookup::Unknown

@@ -1,62 +1,168 @@
 use std::hash::Hash;
-use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
-/// Who a sample belongs to.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Labels {
-    pub os_pid: u32,
-    pub thread_name: Arc<str>,
-    /// `<0.123.0>`
-    pub erlang_pid: Option<Arc<str>>,
+use crate::Labels;
+
+/// How much an [`Aggregate`] holds.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub frames: usize,
+    /// The lengths of all distinct stacks, added up.
+    pub stack_slots: usize,
+    pub label_sets: usize,
+    /// Distinct pairs of a stack and labels.
+    pub entries: usize,
 }
 
-/// A distinct stack and labels.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Entry {
-    /// Indices into the frames, innermost first.
-    pub stack: Box<[u32]>,
-    pub labels: Labels,
-}
-
-/// Counts of samples, with each distinct frame stored once.
-pub struct Aggregate<F> {
-    frames: IndexSet<F>,
-    counts: IndexMap<Entry, u64>,
-}
-
-impl<F> Default for Aggregate<F> {
+impl Default for Limits {
     fn default() -> Self {
         Self {
-            frames: IndexSet::new(),
-            counts: IndexMap::new(),
+            frames: 100_000,
+            stack_slots: 4_000_000,
+            label_sets: 50_000,
+            entries: 250_000,
         }
     }
 }
 
-impl<F: Hash + Eq> Aggregate<F> {
-    pub fn add(&mut self, stack: impl IntoIterator<Item = F>, labels: Labels) {
-        let stack = stack.into_iter().map(|frame| self.intern(frame)).collect();
-        *self.counts.entry(Entry { stack, labels }).or_default() += 1;
+/// The percentage of each limit that whole samples can use. The rest is kept for folded ones.
+const SHARE_FOR_WHOLE: usize = 80;
+const SHARE_WITHOUT_PID: usize = 95;
+
+/// Counts of samples, with each distinct frame, stack and set of labels stored once.
+pub struct Aggregate<F> {
+    frames: IndexSet<F>,
+    /// Indices into `frames`, innermost first.
+    stacks: IndexSet<Box<[u32]>>,
+    stack_slots: usize,
+    label_sets: IndexSet<Labels>,
+    counts: IndexMap<(u32, u32), u64>,
+}
+
+impl<F> Default for Aggregate<F> {
+    fn default() -> Self {
+        let (frames, stacks, label_sets, counts) = Default::default();
+        Self {
+            frames,
+            stacks,
+            stack_slots: 0,
+            label_sets,
+            counts,
+        }
+    }
+}
+
+impl<F: Hash + Eq + Clone> Aggregate<F> {
+    /// Counts a sample. Past the limits it gives up the pid, then the process's names or the stack
+    /// (for the frame `other`), and then both. False if it gave up anything.
+    pub fn add(&mut self, stack: &[F], labels: &Labels, other: F, limits: &Limits) -> bool {
+        if self.add_within(stack, labels, limits, SHARE_FOR_WHOLE) {
+            return true;
+        }
+        let without_pid = labels.without_pid();
+        if self.add_within(stack, &without_pid, limits, SHARE_WITHOUT_PID) {
+            return without_pid == *labels;
+        }
+        let (other, fewest) = ([other], labels.fewest());
+        if !(self.add_within(stack, &fewest, limits, SHARE_WITHOUT_PID)
+            || self.add_within(&other, &without_pid, limits, 100))
+        {
+            // There are only as many of these as VMs times activities.
+            self.count(&other, &fewest, 1);
+        }
+        false
+    }
+
+    fn add_within(
+        &mut self,
+        stack: &[F],
+        labels: &Labels,
+        limits: &Limits,
+        percent: usize,
+    ) -> bool {
+        let frames: Option<Box<[u32]>> = stack
+            .iter()
+            .map(|frame| Some(self.frames.get_index_of(frame)? as u32))
+            .collect();
+        let stack_index = frames
+            .as_ref()
+            .and_then(|frames| self.stacks.get_index_of(frames));
+        let labels_index = self.label_sets.get_index_of(labels);
+        let key = stack_index
+            .zip(labels_index)
+            .map(|(stack, labels)| (stack as u32, labels as u32));
+        if let Some(count) = key.and_then(|key| self.counts.get_mut(&key)) {
+            *count += 1;
+            return true;
+        }
+
+        let has_room = |used: usize, limit: usize| 100 * used < percent * limit;
+        let fits = has_room(self.counts.len(), limits.entries)
+            && (labels_index.is_some()
+                || has_room(self.label_sets.len(), limits.label_sets)
+                || *labels == labels.fewest())
+            && (stack_index.is_some() || has_room(self.stack_slots, limits.stack_slots))
+            && (frames.is_some() || has_room(self.frames.len(), limits.frames));
+        if fits {
+            self.count(stack, labels, 1);
+        }
+        fits
+    }
+
+    fn count(&mut self, stack: &[F], labels: &Labels, count: u64) {
+        let stack = stack
+            .iter()
+            .map(|frame| self.intern(frame.clone()))
+            .collect();
+        let key = (
+            self.intern_stack(stack),
+            self.label_sets.insert_full(labels.clone()).0 as u32,
+        );
+        *self.counts.entry(key).or_default() += count;
     }
 
     fn intern(&mut self, frame: F) -> u32 {
         self.frames.insert_full(frame).0 as u32
     }
 
+    fn intern_stack(&mut self, stack: Box<[u32]>) -> u32 {
+        let length = stack.len();
+        let (index, is_new) = self.stacks.insert_full(stack);
+        self.stack_slots += if is_new { length } else { 0 };
+        index as u32
+    }
+
     pub fn frames(&self) -> impl Iterator<Item = &F> {
         self.frames.iter()
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = (&Entry, u64)> {
-        self.counts.iter().map(|(entry, &count)| (entry, count))
+    /// Each is indices into [`Self::frames`], innermost first.
+    pub fn stacks(&self) -> impl Iterator<Item = &[u32]> {
+        self.stacks.iter().map(AsRef::as_ref)
+    }
+
+    pub fn label_sets(&self) -> impl Iterator<Item = &Labels> {
+        self.label_sets.iter()
+    }
+
+    /// An index into [`Self::stacks`], one into [`Self::label_sets`], and the count.
+    pub fn entries(&self) -> impl Iterator<Item = (u32, u32, u64)> {
+        self.counts
+            .iter()
+            .map(|(&(stack, labels), &count)| (stack, labels, count))
     }
 
     /// Replaces each frame with any number of others. Stacks that become equal are merged.
-    pub fn expand<G: Hash + Eq>(&self, mut expand: impl FnMut(&F) -> Vec<G>) -> Aggregate<G> {
-        let mut result = Aggregate::default();
-        let replacements: Vec<Vec<u32>> = (self.frames.iter())
+    pub fn expand<G: Hash + Eq + Clone>(
+        &self,
+        mut expand: impl FnMut(&F) -> Vec<G>,
+    ) -> Aggregate<G> {
+        let mut result = Aggregate {
+            label_sets: self.label_sets.clone(),
+            ..Aggregate::default()
+        };
+        let frames: Vec<Vec<u32>> = (self.frames.iter())
             .map(|frame| {
                 expand(frame)
                     .into_iter()
@@ -64,19 +170,21 @@ impl<F: Hash + Eq> Aggregate<F> {
                     .collect()
             })
             .collect();
-        for (entry, count) in self.entries() {
-            let stack = entry
-                .stack
-                .iter()
-                .flat_map(|&frame| &replacements[frame as usize])
-                .copied()
-                .collect();
+        let stacks: Vec<u32> = (self.stacks())
+            .map(|stack| {
+                result.intern_stack(
+                    stack
+                        .iter()
+                        .flat_map(|&it| &frames[it as usize])
+                        .copied()
+                        .collect(),
+                )
+            })
+            .collect();
+        for (stack, labels, count) in self.entries() {
             *result
                 .counts
-                .entry(Entry {
-                    stack,
-                    labels: entry.labels.clone(),
-                })
+                .entry((stacks[stack as usize], labels))
                 .or_default() += count;
         }
         result
@@ -86,20 +194,48 @@ impl<F: Hash + Eq> Aggregate<F> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::labels::OTHER;
+
+    const OTHER_STACK: u32 = u32::MAX;
+
+    fn labels(pid: u32, name: u32) -> Labels {
+        Labels {
+            os_pid: 1,
+            thread_name: "scheduler".into(),
+            activity: if pid.is_multiple_of(2) {
+                "gc"
+            } else {
+                "erlang"
+            },
+            erlang_pid: Some(pid.to_string().into()),
+            name: Some(name.to_string().into()),
+            label: None,
+            initial_call: Some("worker:run/0".into()),
+        }
+    }
+
+    fn total(samples: &Aggregate<u32>, keep: impl Fn(&[u32], &Labels) -> bool) -> u64 {
+        let kept = samples.entries().filter(|&(stack, labels, _)| {
+            let stack: Vec<_> = samples.stacks[stack as usize]
+                .iter()
+                .map(|&it| samples.frames[it as usize])
+                .collect();
+            keep(&stack, &samples.label_sets[labels as usize])
+        });
+        kept.map(|(_, _, count)| count).sum()
+    }
 
     #[test]
     fn expanding_merges_equal_stacks_and_keeps_labels_apart() {
-        let labels = |os_pid| Labels {
-            os_pid,
-            thread_name: "main".into(),
-            erlang_pid: None,
-        };
         let mut addresses = Aggregate::default();
-        addresses.add([11, 20], labels(1));
-        addresses.add([11, 20], labels(1));
-        addresses.add([12, 20], labels(1));
-        addresses.add([12, 20], labels(2));
-
+        for (leaf, pid) in [(11, 1), (11, 1), (12, 1), (12, 2)] {
+            assert!(addresses.add(
+                &[leaf, 20],
+                &labels(pid, 0),
+                OTHER_STACK,
+                &Limits::default()
+            ));
+        }
         let names = addresses.expand(|address| {
             if *address < 20 {
                 vec!["inlined", "leaf"]
@@ -111,10 +247,67 @@ mod tests {
             names.frames().collect::<Vec<_>>(),
             [&"inlined", &"leaf", &"root"]
         );
-        let entries: Vec<_> = names
-            .entries()
-            .map(|(it, count)| (&*it.stack, it.labels.os_pid, count))
-            .collect();
-        assert_eq!(entries, [(&[0, 1, 2][..], 1, 3), (&[0, 1, 2][..], 2, 1)]);
+        assert_eq!(names.stacks().collect::<Vec<_>>(), [[0, 1, 2]]);
+        assert_eq!(names.entries().collect::<Vec<_>>(), [(0, 0, 3), (0, 1, 1)]);
+    }
+
+    const SMALL: Limits = Limits {
+        frames: 100,
+        stack_slots: 400,
+        label_sets: 100,
+        entries: 300,
+    };
+
+    #[test]
+    fn too_many_pids_cost_only_the_pids() {
+        let mut samples = Aggregate::default();
+        let whole = (0..10_000)
+            .filter(|&pid| samples.add(&[pid % 5, 9], &labels(pid, 0), OTHER_STACK, &SMALL))
+            .count();
+        assert_eq!(whole, 80);
+        assert_eq!(
+            total(&samples, |_, it| it.erlang_pid.as_deref() == Some(OTHER)),
+            10_000 - 80
+        );
+        assert_eq!(
+            total(&samples, |stack, it| stack == [3, 9]
+                && it.name.as_deref() == Some("0")),
+            2000
+        );
+    }
+
+    #[test]
+    fn memory_is_bounded_and_totals_are_exact_whatever_varies() {
+        for varies in 1..16 {
+            let mut samples = Aggregate::default();
+            for round in 0..10_000 {
+                let value = |bit: u32, fixed| if varies & bit == 0 { fixed } else { round };
+                let stack = [
+                    value(1, 0),
+                    value(2, 0) % 7,
+                    value(2, 0) % 11,
+                    value(2, 0) % 13,
+                ];
+                samples.add(
+                    &stack,
+                    &labels(value(4, round % 2), value(8, 0)),
+                    OTHER_STACK,
+                    &SMALL,
+                );
+            }
+            assert!(
+                samples.frames.len() <= SMALL.frames && samples.stack_slots <= SMALL.stack_slots
+            );
+            assert!(
+                samples.label_sets.len() <= SMALL.label_sets + 2
+                    && samples.counts.len() <= SMALL.entries + 2
+            );
+            assert_eq!(total(&samples, |_, _| true), 10_000);
+            assert_eq!(total(&samples, |_, it| it.activity == "gc"), 5000);
+            assert_eq!(
+                total(&samples, |stack, _| stack == [OTHER_STACK]) > 0,
+                varies & 3 != 0
+            );
+        }
     }
 }

@@ -2,12 +2,14 @@
 
 mod aggregate;
 mod frame;
+mod labels;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-pub use aggregate::{Aggregate, Entry, Labels};
+pub use aggregate::{Aggregate, Limits};
 pub use frame::{BinaryInfo, Frame, FrameKind};
+pub use labels::Labels;
 
 /// What became of the samples. A sample can be both truncated and failed.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +21,8 @@ pub struct Counters {
     pub truncated: u64,
     /// Samples with a frame whose code was gone before it could be named.
     pub unknown: u64,
+    /// Samples whose pid, names or stack there was no room for.
+    pub folded: u64,
     /// Samples with a stack that could not be finished, by the first reason.
     pub failed: BTreeMap<&'static str, u64>,
 }

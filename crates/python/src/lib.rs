@@ -52,9 +52,9 @@ mod _native {
     #[pymethods]
     impl Preparation {
         #[new]
-        fn new(py: Python, rate: u32) -> PyResult<Self> {
+        fn new(py: Python, rate: u32, processes: Vec<String>) -> PyResult<Self> {
             let preparation = py
-                .detach(|| engine::Preparation::new(rate))
+                .detach(|| engine::Preparation::new(rate, &processes))
                 .map_err(to_python)?;
             Ok(Self(Mutex::new(Some(preparation))))
         }

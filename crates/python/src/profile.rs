@@ -8,16 +8,14 @@ use pyo3::types::{PyDict, PyTuple};
 
 pub fn to_python<'py>(py: Python<'py>, profile: &Profile) -> PyResult<Bound<'py, PyDict>> {
     let frames = profile.samples.frames().map(|it| frame(py, it));
-    let samples = profile
-        .samples
-        .entries()
-        .map(|(entry, count)| Ok((&*entry.stack, labels(py, &entry.labels)?, count)));
+    let label_sets = profile.samples.label_sets().map(|it| labels(py, it));
 
     let counters = PyDict::new(py);
     counters.set_item("samples", profile.counters.samples)?;
     counters.set_item("lost", profile.counters.lost)?;
     counters.set_item("truncated", profile.counters.truncated)?;
     counters.set_item("unknown", profile.counters.unknown)?;
+    counters.set_item("folded", profile.counters.folded)?;
     counters.set_item("failed", &profile.counters.failed)?;
 
     let result = PyDict::new(py);
@@ -32,7 +30,9 @@ pub fn to_python<'py>(py: Python<'py>, profile: &Profile) -> PyResult<Bound<'py,
     result.set_item("duration_ns", profile.duration.as_nanos() as u64)?;
     result.set_item("period_ns", profile.period.as_nanos() as u64)?;
     result.set_item("frames", frames.collect::<PyResult<Vec<_>>>()?)?;
-    result.set_item("samples", samples.collect::<PyResult<Vec<_>>>()?)?;
+    result.set_item("stacks", profile.samples.stacks().collect::<Vec<_>>())?;
+    result.set_item("label_sets", label_sets.collect::<PyResult<Vec<_>>>()?)?;
+    result.set_item("samples", profile.samples.entries().collect::<Vec<_>>())?;
     result.set_item("counters", counters)?;
     result.set_item("warnings", &profile.warnings)?;
     Ok(result)
@@ -64,8 +64,17 @@ fn labels<'py>(py: Python<'py>, labels: &Labels) -> PyResult<Bound<'py, PyDict>>
     let result = PyDict::new(py);
     result.set_item("process.pid", labels.os_pid)?;
     result.set_item("thread.name", &*labels.thread_name)?;
-    if let Some(pid) = &labels.erlang_pid {
-        result.set_item("beam.process.pid", &**pid)?;
+    result.set_item("beam.activity", labels.activity)?;
+    let of_process = [
+        ("beam.process.pid", &labels.erlang_pid),
+        ("beam.process.name", &labels.name),
+        ("beam.process.label", &labels.label),
+        ("beam.process.initial_call", &labels.initial_call),
+    ];
+    for (key, value) in of_process {
+        if let Some(value) = value {
+            result.set_item(key, &**value)?;
+        }
     }
     Ok(result)
 }

@@ -10,9 +10,9 @@ use std::io::{Read, Write};
 use std::path::Path;
 
 use anyhow::Result;
-use beamprof_erts::{Frame, Layout, Resolver};
+use beamprof_erts::{Activity, Frame, Identity, Layout, Resolver};
 use beamprof_process::Memory;
-use beamprof_unwind::{Outcome, Place, SampleView, Tables, Unwinder};
+use beamprof_unwind::{Outcome, Place, SampleView, Tables, Unwinder, VmLayout};
 use bytemuck::Zeroable;
 use flate2::Compression;
 use flate2::read::GzDecoder;
@@ -37,6 +37,7 @@ pub struct Snapshot {
 #[derive(Serialize, Deserialize)]
 pub struct Workload {
     pub name: String,
+    pub initial_call: String,
     /// The stacks that `process_info` gave.
     pub oracle: Vec<Vec<OracleFrame>>,
     pub stops: Vec<Stop>,
@@ -48,12 +49,14 @@ pub struct Stop {
     /// A `user_regs_struct`, up to the stack segment.
     pub registers: [u64; 21],
     pub scheduler: usize,
+    pub dictionary_keys: [u64; 2],
     pub memory: RecordedMemory,
 }
 
 pub struct Unwound {
     pub place: Place,
-    pub process_id: u64,
+    pub identity: Option<Identity>,
+    pub activity: Activity,
     pub native_frames: usize,
     pub native_outcome: Outcome,
     pub frames: Vec<Frame>,
@@ -97,24 +100,28 @@ pub fn unwind(
     stacks: &dyn Memory,
     names: &dyn Memory,
 ) -> Unwound {
+    let mut resolver = Resolver::new(layout.clone(), || 1);
+    let [initial_call_key, label_key] = stop.dictionary_keys;
+    let vm = VmLayout {
+        initial_call_key,
+        label_key,
+        ..resolver.unwinder_layout()
+    };
     let mut unwinder = Unwinder::zeroed();
-    unwinder.begin(
-        &layout.for_unwinder(),
-        layout.schedulers[stop.scheduler].for_unwinder(),
-        0,
-    );
+    unwinder.begin(&vm, layout.schedulers[stop.scheduler].for_unwinder(), 0);
     unwinder.registers().load(&stop.registers);
     unwinder.run(&UnwinderMemory(stacks), tables);
 
     let sample =
         SampleView::parse(unwinder.sample.bytes()).expect("the unwinder writes whole samples");
-    let mut resolver = Resolver::new(layout.clone());
-    resolver.begin_batch(names);
+    resolver.begin_batch(names, &[sample]);
+    let stack = resolver.stack(names, &sample);
     Unwound {
         place: sample.place,
-        process_id: sample.header.process_id,
+        identity: resolver.identity(names, &sample),
+        activity: stack.activity,
         native_frames: sample.native_frames.len(),
         native_outcome: sample.native_outcome,
-        frames: resolver.frames(names, &sample),
+        frames: stack.frames,
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::path::Path;
 
-use beamprof_erts::Frame;
+use beamprof_erts::{Activity, Frame};
 use beamprof_process::Memory;
 use beamprof_replay::{OracleFrame, Snapshot, Stop, Unwound, Workload, unwind};
 use beamprof_unwind::Outcome;
@@ -90,7 +90,19 @@ fn stacks_are_those_that_the_vm_reported() {
             "{what}: {:#?}",
             unwound.frames
         );
+        let identity = unwound.identity.as_ref().expect(what);
+        assert_eq!(
+            identity.initial_call.as_deref(),
+            Some(&*workload.initial_call),
+            "{what}"
+        );
+        assert_eq!(
+            identity.label.as_deref(),
+            Some(r#"{job,<<"7">>}"#),
+            "{what}"
+        );
         if let Some(function) = workload.name.strip_prefix("nif ") {
+            assert_eq!(unwound.activity, Activity::Nif, "{what}");
             assert_eq!(
                 unwound.frames[0],
                 Frame::NativeFunction(format!("native:{function}/0").into()),

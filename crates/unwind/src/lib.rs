@@ -4,6 +4,7 @@
 //! [`Unwinder`], so that the BPF verifier can check each step once.
 #![cfg_attr(not(test), no_std)]
 
+mod identity;
 pub mod kernel;
 mod memory;
 mod native;
@@ -11,10 +12,14 @@ mod sample;
 mod scan;
 mod tables;
 mod target;
+pub mod term;
 mod unwinder;
 
 pub use memory::Memory;
-pub use sample::{Header, MAX_KERNEL_FRAMES, Outcome, Place, Sample, SampleView, StackWord};
+pub use sample::{
+    CodeVersion, Header, LabelPart, MAX_KERNEL_FRAMES, Outcome, Place, Sample, SampleView,
+    StackWord,
+};
 pub use scan::{ROOT_WORDS, SEGMENT_ENTRIES, SEGMENT_WORDS, UNALIGNED_SLOTS};
 pub use tables::{MAX_MAPPINGS, Mapping, Row, Rule, Saved, Tables};
 pub use target::{Registers, Scheduler, VmLayout};

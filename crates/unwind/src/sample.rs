@@ -2,12 +2,16 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::identity::MAX_LABEL_PARTS;
 use crate::memory::opaque;
 use crate::scan::MAX_ENTRIES;
 
 pub const MAX_KERNEL_FRAMES: usize = 127;
 pub const MAX_NATIVE_FRAMES: usize = 128;
-const MAX_WORDS: usize = MAX_KERNEL_FRAMES + MAX_NATIVE_FRAMES + 2 * MAX_ENTRIES;
+const MAX_WORDS: usize = MAX_KERNEL_FRAMES
+    + MAX_NATIVE_FRAMES
+    + (1 + LabelPart::WORDS) * MAX_LABEL_PARTS
+    + 2 * MAX_ENTRIES;
 
 /// How the walk of the native or the Erlang stack ended.
 #[repr(u8)]
@@ -74,6 +78,13 @@ pub struct Header {
     pub thread_name: [u8; 16],
     /// The running process's pid term, or 0.
     pub process_id: u64,
+    /// An atom, or 0.
+    pub registered_name: u64,
+    /// Module, name and arity: `$initial_call` where it is set, else what was spawned.
+    pub initial_call: [u64; 3],
+    /// A term whose parts follow the native frames, or 0.
+    pub label: u64,
+    pub code_version: CodeVersion,
     /// The program counter in JIT code, or the address at which C code returns to it.
     pub jit_address: u64,
     /// Where the process goes on when it is next scheduled in.
@@ -99,14 +110,52 @@ pub struct Header {
     pub(crate) place: u8,
     pub(crate) native_outcome: u8,
     pub(crate) erlang_outcome: u8,
+    pub(crate) label_parts: u32,
+    /// 1 if the name, initial call or label could not be read.
+    pub identity_is_partial: u8,
+    /// 1 if the scheduler is in a port's driver.
+    pub runs_port: u8,
+    /// 1 if the scheduler has no work, and is looking for some instead of sleeping.
+    pub is_spinning: u8,
+    pub(crate) padding: u8,
 }
 
 impl Header {
+    #[inline(always)]
+    pub fn is_exiting(&self) -> bool {
+        self.process_state & (1 << 10 | 1 << 11) != 0
+    }
+
     /// Whether the process is being garbage collected.
     #[inline(always)]
     pub fn is_collecting(&self) -> bool {
         self.process_state & 1 << 17 != 0
     }
+}
+
+/// The state of the VM's list of modules. All zero if it is not known.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct CodeVersion {
+    /// Which of the list's copies is in use.
+    pub index: u32,
+    pub modules: u32,
+}
+
+/// The start of a list cell or a boxed term of a label.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct LabelPart {
+    /// The tagged pointer to it.
+    pub pointer: u64,
+    pub words: [u64; LabelPart::WORDS],
+}
+
+impl LabelPart {
+    /// Enough for the largest binary that is kept on a heap.
+    pub const WORDS: usize = 10;
+    /// In place of a header, for any kind of binary. Its length and its first bytes follow.
+    pub const BINARY: u64 = 0xffff_fffc;
 }
 
 /// A word of the Erlang stack that may be a return address.
@@ -125,7 +174,7 @@ impl StackWord {
     pub const GAP: u64 = 0;
 }
 
-/// A sample being built: kernel frames, native frames, then stack words, each innermost first.
+/// A sample being built: kernel frames, native frames, label parts, then stack words.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Sample {
@@ -161,6 +210,7 @@ pub struct SampleView<'a> {
     pub kernel_frames: &'a [u64],
     /// Addresses inside the executing instruction: for a caller, its return address minus one.
     pub native_frames: &'a [u64],
+    pub label_parts: &'a [LabelPart],
     pub stack_words: &'a [StackWord],
 }
 
@@ -172,8 +222,11 @@ impl<'a> SampleView<'a> {
         let words: &[u64] = bytemuck::try_cast_slice(words).ok()?;
         let (kernel_frames, words) = words.split_at_checked(header.kernel_frames.into())?;
         let (native_frames, words) = words.split_at_checked(header.native_frames.into())?;
+        let (label_parts, words) =
+            words.split_at_checked(header.label_parts as usize * (1 + LabelPart::WORDS))?;
         Some(Self {
             header,
+            label_parts: bytemuck::try_cast_slice(label_parts).ok()?,
             place: *Place::ALL.get(usize::from(header.place))?,
             native_outcome: *Outcome::ALL.get(usize::from(header.native_outcome))?,
             erlang_outcome: *Outcome::ALL.get(usize::from(header.erlang_outcome))?,

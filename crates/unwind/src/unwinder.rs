@@ -2,9 +2,10 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::identity::{self, LabelCopy, MAX_LABEL_PARTS};
 use crate::memory::{Memory, PageCache};
 use crate::native::Frame;
-use crate::sample::{Header, MAX_NATIVE_FRAMES, Outcome, Place, Sample};
+use crate::sample::{CodeVersion, Header, MAX_NATIVE_FRAMES, Outcome, Place, Sample};
 use crate::scan::{self, Scan, UNKNOWN_END};
 use crate::tables::{Rule, Search, Tables};
 use crate::target::{Registers, Scheduler, VmLayout};
@@ -19,6 +20,8 @@ pub trait Steps {
     fn enter_thread(&mut self) -> bool;
     fn native_frame(&mut self) -> bool;
     fn enter_process(&mut self) -> bool;
+    fn identify_process(&mut self) -> bool;
+    fn copy_label(&mut self) -> bool;
     fn scan_stack(&mut self) -> bool;
 }
 
@@ -26,17 +29,21 @@ pub trait Steps {
 #[inline(always)]
 pub fn drive(steps: &mut impl Steps) {
     if steps.enter_thread() {
-        for _ in 0..=MAX_NATIVE_FRAMES {
-            if !steps.native_frame() {
-                break;
-            }
-        }
+        repeat(MAX_NATIVE_FRAMES + 1, || steps.native_frame());
     }
     if steps.enter_process() {
-        for _ in 0..scan::MAX_STEPS {
-            if !steps.scan_stack() {
-                break;
-            }
+        if steps.identify_process() {
+            repeat(MAX_LABEL_PARTS, || steps.copy_label());
+        }
+        repeat(scan::MAX_STEPS as usize, || steps.scan_stack());
+    }
+}
+
+#[inline(always)]
+fn repeat(at_most: usize, mut step: impl FnMut() -> bool) {
+    for _ in 0..at_most {
+        if !step() {
+            break;
         }
     }
 }
@@ -50,6 +57,7 @@ pub struct Unwinder {
     frame: Frame,
     search: Search,
     scan: Scan,
+    label: LabelCopy,
     /// The address of the process in `process`, or 0.
     process_address: u64,
     process: [u64; VmLayout::PROCESS_WORDS],
@@ -72,6 +80,12 @@ impl<M: Memory, T: Tables> Steps for Direct<'_, M, T> {
     }
     fn enter_process(&mut self) -> bool {
         self.unwinder.enter_process(self.memory)
+    }
+    fn identify_process(&mut self) -> bool {
+        self.unwinder.identify_process(self.memory)
+    }
+    fn copy_label(&mut self) -> bool {
+        self.unwinder.copy_label(self.memory)
     }
     fn scan_stack(&mut self) -> bool {
         self.unwinder.scan_stack(self.memory)
@@ -120,10 +134,10 @@ impl Unwinder {
     pub fn enter_thread(&mut self, memory: &impl Memory) -> bool {
         self.frame.begin();
         self.sample.header.native_outcome = Outcome::Complete as u8;
-        if self.scheduler.current_process == 0 {
+        if self.scheduler.data == 0 {
             return true;
         }
-        match memory.word(self.scheduler.current_process) {
+        match self.scheduler.read_state(memory, &mut self.sample.header) {
             Some(0) => {}
             Some(address) => self.load_process(memory, address),
             None => self.sample.header.erlang_outcome = Outcome::Unreadable as u8,
@@ -215,8 +229,54 @@ impl Unwinder {
                 memory.read(current, &mut self.sample.header.current_function);
             }
         }
+        self.sample.header.code_version = self.code_version(memory).unwrap_or_default();
         self.begin_scan();
         true
+    }
+
+    #[inline(always)]
+    fn code_version(&self, memory: &impl Memory) -> Option<CodeVersion> {
+        let index = memory.word(self.layout.code_index)? as u32;
+        let modules =
+            memory.word((self.layout.module_lists).wrapping_add(32 * u64::from(index) + 8))? as u32;
+        Some(CodeVersion { index, modules })
+    }
+
+    /// Records the process's names. True if it has a label.
+    #[inline(always)]
+    pub fn identify_process(&mut self, memory: &impl Memory) -> bool {
+        self.sample.header.identity_is_partial = self.read_identity(memory).is_none().into();
+        self.label.begin(self.sample.header.label);
+        self.sample.header.label != 0
+    }
+
+    #[inline(always)]
+    fn read_identity(&mut self, memory: &impl Memory) -> Option<()> {
+        self.sample.header.registered_name =
+            identity::registered_name(memory, self.field(self.layout.registration))?;
+        let dictionary = self.field(self.layout.dictionary);
+        let declared =
+            identity::dictionary_value(memory, dictionary, self.layout.initial_call_key)?;
+        let spawned = |word: u32| self.field(self.layout.initial_call.wrapping_add(word));
+        // Any code can put any term there.
+        self.sample.header.initial_call = match identity::function(memory, declared) {
+            Some(function) => function,
+            None if declared != 0 && self.sample.header.is_collecting() => return None,
+            None => [spawned(0), spawned(1), spawned(2)],
+        };
+        self.sample.header.label =
+            identity::dictionary_value(memory, dictionary, self.layout.label_key)?;
+        Some(())
+    }
+
+    /// Copies one part of the label.
+    #[inline(always)]
+    pub fn copy_label(&mut self, memory: &impl Memory) -> bool {
+        self.label.step(
+            &mut self.sample,
+            memory,
+            self.layout.sizes_binaries_in_bits != 0,
+        )
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use beamprof_unwind::{
 use bytemuck::Zeroable;
 
 const BASE: u64 = 0x1000_0000;
-const CURRENT_PROCESS: u64 = BASE;
+const CURRENT_PROCESS: u64 = BASE + 8 * Scheduler::CURRENT_PROCESS as u64;
 const PROCESS: u64 = BASE + 0x400;
 const RUNTIME_STACK: u64 = BASE + 0x800;
 const HEAP: u64 = BASE + 0x1000;
@@ -27,6 +27,13 @@ const LAYOUT: VmLayout = VmLayout {
     current_function: 5,
     state: 6,
     dictionary: 7,
+    registration: 8,
+    initial_call: 9,
+    code_index: BASE,
+    module_lists: BASE,
+    initial_call_key: 0,
+    label_key: 0,
+    sizes_binaries_in_bits: 0,
 };
 
 struct Vm {
@@ -85,7 +92,7 @@ impl Vm {
     fn sample(&self, stack_pointer: u64, frame_pointer: u64) -> (Outcome, Vec<u64>) {
         let mut unwinder = Unwinder::zeroed();
         let scheduler = Scheduler {
-            current_process: CURRENT_PROCESS,
+            data: BASE,
             runtime_stack: RUNTIME_STACK,
         };
         unwinder.begin(&self.layout, scheduler, 0);

@@ -46,6 +46,12 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
         help="samples per second of CPU time (default: %(default)s)",
     )
     parser.add_argument(
+        "--process",
+        action="append",
+        metavar="NAME_OR_PID",
+        help="keep only this Erlang process: name, pid, label or initial call; can be repeated",
+    )
+    parser.add_argument(
         "-o",
         "--output",
         action="append",
@@ -56,7 +62,12 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
 
 def run(options: argparse.Namespace, command: list[str] | None) -> int:
     profiler = Profiler(
-        options.pid, node=options.node, all_vms=options.all, command=command, rate=options.rate
+        options.pid,
+        node=options.node,
+        all_vms=options.all,
+        command=command,
+        rate=options.rate,
+        process=options.process,
     )
     for path in options.output or [_new_name(Path())]:
         _output.check(path)
@@ -77,7 +88,7 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         succeeded = _save(profile, options.output or [_new_name(Path())])
         console.show(summary(profile))
         if not profile.samples:
-            console.say(_why_no_samples(profile, ending))
+            console.say(_why_no_samples(profile, ending, options.process))
 
     if profiler.child is None:
         return 0 if succeeded else 1
@@ -106,9 +117,12 @@ def _sample(profiler: Profiler, duration: float, signals: Signals) -> str:
         console.progress("")
 
 
-def _why_no_samples(profile: Profile, ending: str) -> str:
+def _why_no_samples(profile: Profile, ending: str, processes: list[str] | None) -> str:
     if profile.duration_ns < 10 * profile.period_ns:
         cause = "that is too short for this rate. Record for longer, or raise --rate"
+    elif processes:
+        wanted = " or ".join(map(repr, processes))
+        cause = f"no process called {wanted} ran. Record without --process to see which do"
     else:
         cause = "the VM was idle. Only time on a CPU is sampled, so record while it has work"
     return f"no samples: {ending} after {profile.duration_ns / 1e9:.2f} s, and {cause}"

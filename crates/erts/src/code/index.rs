@@ -1,18 +1,25 @@
 //! All modules of a VM, kept in step with loading and purging.
 //!
 //! Samples are named in batches, a moment after they were taken, and a purged module's address
-//! goes to the very next module. So each batch compares the modules with those of the batch
-//! before, and names nothing at an address that changed hands in between.
+//! goes to the very next module. So a sample is named only if its address cannot have changed
+//! hands since.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use beamprof_process::Memory;
+use beamprof_unwind::Header;
 
+use super::commits::Commits;
 use super::module::Module;
 use super::{Function, ModuleHeader, RangeTable};
 use crate::Release;
 use crate::atoms::Atoms;
+
+/// An address that changed hands may do so again. After this many nanoseconds it has settled.
+const SETTLING_TIME: u64 = 1_000_000_000;
+/// Past this many, all are forgotten and read again as they are needed.
+const MAX_FUNCTIONS: usize = 20_000;
 
 pub enum Lookup {
     Function(Arc<Function>),
@@ -23,116 +30,226 @@ pub enum Lookup {
     NoModule,
 }
 
+/// Times are those of batches.
 struct Slot {
     range: Range<u64>,
+    header: Option<ModuleHeader>,
     module: Option<Module>,
-    /// The batch in which `module` was last seen to be the one in memory.
-    checked_in: u64,
-    /// The batch in which it was seen to have taken another module's place.
-    replaced_in: Option<u64>,
+    /// When `header` was last seen to be the one in memory.
+    checked: u64,
+    /// When it was loaded or purged, or 0 if it was there from the start.
+    changed: u64,
+    /// Whether another module had its address just before.
+    is_successor: bool,
+    /// Whether `header` was read before anything could change after the batch's time.
+    is_confirmed: bool,
 }
 
 pub struct CodeIndex {
     release: Release,
     table: RangeTable,
-    batch: u64,
+    /// Gives the time on the samples' clock.
+    clock: fn() -> u64,
+    commits: Commits,
     slots: Vec<Slot>,
-    /// Modules that were purged since the previous batch.
+    /// Modules that were purged within the settling time, oldest first.
     purged: Vec<Slot>,
+    functions_read: usize,
 }
 
 impl CodeIndex {
-    pub fn new(release: Release, table: RangeTable) -> Self {
+    pub fn new(release: Release, table: RangeTable, clock: fn() -> u64) -> Self {
+        let (slots, purged) = Default::default();
         Self {
             release,
             table,
-            batch: 0,
-            slots: Vec::new(),
-            purged: Vec::new(),
+            clock,
+            commits: Commits::default(),
+            slots,
+            purged,
+            functions_read: 0,
         }
     }
 
-    /// To be called after the samples of a batch were taken, and before they are named.
-    pub fn begin_batch(&mut self, memory: &dyn Memory) {
-        // Once the VM has exited, what we know is all there is, and still holds.
-        let Some(ranges) = self.table.read(memory) else {
+    /// Whether code was loaded a moment ago. Samples should then be named without delay.
+    pub fn is_changing(&self) -> bool {
+        self.commits
+            .last_seen
+            .is_some_and(|time| self.commits.now.saturating_sub(time) < SETTLING_TIME)
+    }
+
+    /// `samples` are in the order of their times.
+    pub fn begin_batch<'a>(
+        &mut self,
+        memory: &dyn Memory,
+        samples: impl Iterator<Item = &'a Header>,
+    ) {
+        // Once the VM has exited, what we know is all there is.
+        let Some((version, ranges)) = self.table.read(memory) else {
             return;
         };
-        self.batch += 1;
-        self.purged.clear();
-        if ranges.iter().eq(self.slots.iter().map(|slot| &slot.range)) {
-            return;
+        let now = (self.clock)();
+        self.commits
+            .advance(samples.map(|it| (it.time, it.code_version)), now, version);
+        self.purged
+            .retain(|slot| now - slot.changed < SETTLING_TIME);
+        if self.functions_read > MAX_FUNCTIONS {
+            self.slots.iter_mut().for_each(|slot| slot.module = None);
+            self.functions_read = 0;
         }
+        if !ranges.iter().eq(self.slots.iter().map(|slot| &slot.range)) {
+            self.update(memory, ranges);
+        }
+    }
 
+    fn update(&mut self, memory: &dyn Memory, ranges: Vec<Range<u64>>) {
+        let now = self.commits.now;
+        let changed = if self.slots.is_empty() { 0 } else { now };
+        let purged = |slot| Slot {
+            changed: now,
+            ..slot
+        };
         let mut old = std::mem::take(&mut self.slots).into_iter().peekable();
         for range in ranges {
             let is_passed = |slot: &Slot| slot.range.start < range.end && slot.range != range;
             self.purged
-                .extend(std::iter::from_fn(|| old.next_if(is_passed)));
-            let slot = old.next_if(|slot| slot.range == range).unwrap_or_else(|| {
-                let overlaps = self
-                    .purged
-                    .last()
-                    .is_some_and(|last| last.range.end > range.start);
-                Slot {
-                    range,
+                .extend(std::iter::from_fn(|| old.next_if(is_passed)).map(purged));
+            let slot = old
+                .next_if(|slot| slot.range == range)
+                .unwrap_or_else(|| Slot {
+                    header: ModuleHeader::read(memory, self.release, &range),
                     module: None,
-                    checked_in: 0,
-                    replaced_in: overlaps.then_some(self.batch),
-                }
-            });
+                    checked: now,
+                    is_confirmed: false,
+                    changed,
+                    is_successor: self
+                        .purged
+                        .iter()
+                        .any(|it| it.range.start < range.end && range.start < it.range.end),
+                    range,
+                });
             self.slots.push(slot);
         }
-        self.purged.extend(old);
+        self.purged.extend(old.map(purged));
+
+        self.confirm_new_headers(memory);
     }
 
-    pub fn lookup(&mut self, memory: &dyn Memory, atoms: &mut Atoms, address: u64) -> Lookup {
-        let (slot, is_loaded) = match (
-            find(&mut self.slots, address),
-            find(&mut self.purged, address),
-        ) {
-            (Some(slot), _) => (slot, true),
-            (None, Some(slot)) => (slot, false),
-            (None, None) => return Lookup::NoModule,
-        };
-        if is_loaded && slot.checked_in != self.batch {
-            slot.check(memory, self.release, self.batch);
+    /// A header that was read after its module's purge is that of the next one.
+    fn confirm_new_headers(&mut self, memory: &dyn Memory) {
+        let (version, ranges) = self.table.read(memory).unwrap_or_default();
+        let is_unchanged = self.commits.none_until((self.clock)(), version);
+        for slot in self
+            .slots
+            .iter_mut()
+            .filter(|slot| slot.changed == self.commits.now && !slot.is_confirmed)
+        {
+            slot.is_confirmed = is_unchanged;
+            if !ranges.contains(&slot.range) {
+                slot.header = None;
+            }
         }
-        let Some(module) = slot
-            .module
-            .as_mut()
-            .filter(|_| slot.replaced_in != Some(self.batch))
+    }
+
+    pub fn lookup(
+        &mut self,
+        memory: &dyn Memory,
+        atoms: &mut Atoms,
+        sample: &Header,
+        address: u64,
+    ) -> Lookup {
+        let after = self
+            .slots
+            .partition_point(|slot| slot.range.start <= address);
+        let Some(index) = after
+            .checked_sub(1)
+            .filter(|&index| self.slots[index].range.contains(&address))
         else {
+            return self.lookup_purged(address);
+        };
+        if self.slots[index].notice_replacement(memory, self.release, self.commits.now) {
+            self.confirm_new_headers(memory);
+        }
+        let slot = &mut self.slots[index];
+        if !slot.held_its_address(&self.commits, sample) {
+            return Lookup::Unknown;
+        }
+        if let Some(known) = slot.known(address) {
+            return known;
+        }
+
+        self.functions_read += 1;
+        let module = slot
+            .module
+            .take()
+            .or_else(|| Module::read(memory, self.release, &slot.range));
+        let Some(mut module) = module else {
             return Lookup::Unknown;
         };
-        let Some(index) = module.function_index(address) else {
-            return Lookup::Trampoline;
+        if let Some(index) = module.function_index(address) {
+            module.read_function(memory, atoms, index);
+        }
+        // It can have been replaced while we read. If the VM has exited, nothing more was read.
+        let header = ModuleHeader::read(memory, self.release, &slot.range);
+        if slot.header.as_ref() == Some(&module.header)
+            && (header.is_none() || header == slot.header)
+        {
+            slot.module = Some(module);
+        }
+        slot.known(address).unwrap_or(Lookup::Unknown)
+    }
+
+    fn lookup_purged(&self, address: u64) -> Lookup {
+        let Some(slot) = self
+            .purged
+            .iter()
+            .rfind(|slot| slot.range.contains(&address))
+        else {
+            return Lookup::NoModule;
         };
-        let function = match module.known_function(index) {
-            None if is_loaded => module.read_function(memory, atoms, index),
-            known => known,
-        };
-        function.map_or(Lookup::Unknown, Lookup::Function)
+        // Another module would have needed a commit to come and one to go.
+        let was_last =
+            slot.changed == self.commits.now && self.commits.replacing < 2 && !slot.is_successor;
+        slot.known(address)
+            .filter(|_| was_last)
+            .unwrap_or(Lookup::Unknown)
     }
 }
 
 impl Slot {
     /// A module of the same size can have taken this one's place, leaving the list as it was.
-    fn check(&mut self, memory: &dyn Memory, release: Release, batch: u64) {
-        self.checked_in = batch;
-        if let Some(module) = &self.module {
-            match ModuleHeader::read(memory, release, &self.range) {
-                Some(header) if header != module.header => self.replaced_in = Some(batch),
-                _ => return,
-            }
+    fn notice_replacement(&mut self, memory: &dyn Memory, release: Release, now: u64) -> bool {
+        if std::mem::replace(&mut self.checked, now) == now {
+            return false;
         }
-        self.module = Module::read(memory, release, &self.range);
+        let header = ModuleHeader::read(memory, release, &self.range);
+        let is_replaced = header.is_some() && header != self.header;
+        if is_replaced {
+            (self.is_successor, self.is_confirmed) = (true, false);
+            (self.header, self.module, self.changed) = (header, None, now);
+        }
+        is_replaced
     }
-}
 
-fn find(slots: &mut [Slot], address: u64) -> Option<&mut Slot> {
-    let after = slots.partition_point(|slot| slot.range.start <= address);
-    slots[..after]
-        .last_mut()
-        .filter(|slot| slot.range.contains(&address))
+    fn held_its_address(&self, commits: &Commits, sample: &Header) -> bool {
+        let is_new = self.changed != 0 && sample.time <= self.changed;
+        let is_settled = self.changed == 0 || commits.now - self.changed >= SETTLING_TIME;
+        let is_doubtful = if is_new {
+            self.is_successor || commits.replaced_since(sample.time)
+        } else {
+            // It can have gone and come back, with another module in between.
+            !is_settled && commits.replacing >= 2 && commits.replaced_since(sample.time)
+        };
+        !is_doubtful
+            || (self.is_confirmed || !is_new)
+                && commits.none_since(sample.time, sample.code_version)
+    }
+
+    fn known(&self, address: u64) -> Option<Lookup> {
+        let module = self.module.as_ref()?;
+        match module.function_index(address) {
+            Some(index) => module.known_function(index).map(Lookup::Function),
+            None => Some(Lookup::Trampoline),
+        }
+    }
 }

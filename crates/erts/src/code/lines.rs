@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use beamprof_process::Memory;
 
-use crate::term;
+use beamprof_unwind::term;
 
 const FUNCTION_POINTERS: u64 = 24;
 const MAX_FILE_NAME_CHARACTERS: usize = 4096;
@@ -73,8 +73,23 @@ impl LineTable {
     fn file(&mut self, memory: &dyn Memory, index: u32) -> Option<Arc<str>> {
         let read = || {
             let name = memory.field(self.file_names, 8 * u64::from(index))?;
-            term::string(memory, name, MAX_FILE_NAME_CHARACTERS).map(Arc::from)
+            file_name(memory, name).map(Arc::from)
         };
         self.files.entry(index).or_insert_with(read).clone()
     }
+}
+
+/// A list of code points.
+fn file_name(memory: &dyn Memory, mut list: u64) -> Option<String> {
+    let mut text = String::new();
+    for _ in 0..=MAX_FILE_NAME_CHARACTERS {
+        if list == term::NIL {
+            return Some(text);
+        }
+        let [head, tail]: [u64; 2] = memory.value(term::list(list)?)?;
+        let code_point = u32::try_from(term::small_integer(head)?).ok()?;
+        text.push(char::from_u32(code_point).unwrap_or(char::REPLACEMENT_CHARACTER));
+        list = tail;
+    }
+    None
 }

@@ -1,5 +1,6 @@
 //! Loaded code: from an address to its module, function and line.
 
+mod commits;
 mod function;
 mod index;
 mod lines;

@@ -96,11 +96,13 @@ impl Module {
             .lines
             .as_mut()
             .and_then(|table| table.of_function(memory, index));
+        let lines = lines.unwrap_or_default();
+        let file = lines.iter().find_map(|line| line.file.as_deref());
         let function = Arc::new(Function::new(
-            atoms.function_name(memory, mfa)?,
+            atoms.function_name(memory, mfa, file)?,
             range,
             self.starts[0]..*self.starts.last()?,
-            lines.unwrap_or_default(),
+            lines,
         ));
         self.functions.insert(index, function.clone());
         Some(function)

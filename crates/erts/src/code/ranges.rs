@@ -1,6 +1,7 @@
 use std::ops::Range;
 
 use beamprof_process::Memory;
+use beamprof_unwind::CodeVersion;
 
 use super::CODE_INDICES;
 
@@ -17,7 +18,7 @@ pub struct RangeTable {
 
 impl RangeTable {
     /// The active copy. The others can be half built, or still list purged modules.
-    pub fn read(&self, memory: &dyn Memory) -> Option<Vec<Range<u64>>> {
+    pub fn read(&self, memory: &dyn Memory) -> Option<(CodeVersion, Vec<Range<u64>>)> {
         let active = || {
             memory
                 .value::<u32>(self.active_index)
@@ -25,13 +26,14 @@ impl RangeTable {
         };
         (0..ATTEMPTS).find_map(|_| {
             let index = active()?;
-            let ranges = Self::read_copy(memory, self.records + RECORD_BYTES * u64::from(index))?;
-            (active()? == index).then_some(ranges)
+            let (modules, ranges) =
+                Self::read_copy(memory, self.records + RECORD_BYTES * u64::from(index))?;
+            (active()? == index).then_some((CodeVersion { index, modules }, ranges))
         })
     }
 
-    /// Without purged modules, which stay in the list for a while with no length.
-    pub fn read_copy(memory: &dyn Memory, record: u64) -> Option<Vec<Range<u64>>> {
+    /// The list's length, and its modules without the purged ones, which stay in it for a while.
+    pub fn read_copy(memory: &dyn Memory, record: u64) -> Option<(u32, Vec<Range<u64>>)> {
         let [array, count]: [u64; 2] = memory.value(record)?;
         let pairs: Vec<[u64; 2]> = memory.array(array, count)?;
         let ranges: Vec<_> = pairs
@@ -41,6 +43,6 @@ impl RangeTable {
             .collect();
         ranges
             .is_sorted_by(|first, second| first.end <= second.start)
-            .then_some(ranges)
+            .then_some((count as u32, ranges))
     }
 }

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::Image;
-use crate::term;
+use beamprof_unwind::term;
 
 const ROW_WORDS: usize = 6;
 /// Every release has over 500.

@@ -34,7 +34,7 @@ pub(super) fn find_ranges(image: &Image) -> Option<(u64, Vec<Range<u64>>)> {
         if !records.clone().all(is_record) {
             return None;
         }
-        let modules = RangeTable::read_copy(image.memory, address + 32 * longest(records)?)?;
+        let (_, modules) = RangeTable::read_copy(image.memory, address + 32 * longest(records)?)?;
         image
             .is_jit_code(modules.first()?.start)
             .then_some((address, modules))
@@ -61,7 +61,7 @@ pub(super) fn check_modules(
         let functions = header.function_starts(image.memory, release, range)?;
         let [_, _, module, name, _]: [u64; 5] = image.memory.value(functions[0])?;
         for atom in [module, name] {
-            atoms.text(image.memory, crate::term::atom_index(atom)?)?;
+            atoms.text(image.memory, beamprof_unwind::term::atom_index(atom)?)?;
         }
         if !image.is_jit_code(header.checksum_address) {
             return None;

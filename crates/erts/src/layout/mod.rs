@@ -89,9 +89,15 @@ impl Layout {
         })
     }
 
-    /// The part that the unwinder needs.
-    pub fn for_unwinder(&self) -> VmLayout {
+    pub(crate) fn for_unwinder(&self, [initial_call_key, label_key]: [u64; 2]) -> VmLayout {
         VmLayout {
+            initial_call_key,
+            label_key,
+            sizes_binaries_in_bits: self.release.sizes_binaries_in_bits.into(),
+            code_index: self.ranges.active_index,
+            module_lists: self.ranges.records,
+            registration: self.process.registration,
+            initial_call: self.process.current_function - 3,
             bottom_marker: self.bottom_marker,
             frame_pointers: self.frame_pointers.into(),
             saved_stack_pointer: self.process.saved_stack_pointer,
@@ -111,22 +117,22 @@ impl Layout {
 }
 
 fn find_atoms(release: Release, image: &Image) -> Option<AtomTable> {
-    let table = |segments| AtomTable {
+    let table = |(variable, segments): (u64, u64)| AtomTable {
         segments,
+        count: variable - 4,
         text_is_binary: release.atom_text_is_binary,
     };
-    let is_atom_table = |&segments: &u64| {
-        let is = |index, text: &str| {
-            table(segments)
-                .text(image.memory, index)
-                .is_some_and(|it| it == text)
-        };
-        is(0, "false") && is(1, "true")
+    let is_atom_table = |&found: &(u64, u64)| {
+        let text = |index| table(found).text(image.memory, index);
+        text(0).is_some_and(|it| it == "false")
+            && text(1).is_some_and(|it| it == "true")
+            // One atom can be half made.
+            && table(found).count(image.memory).is_some_and(|count| count > 2 && text(count - 2).is_some())
     };
     only(
         image
             .heap_pointers()
-            .map(|(_, words)| words[0])
+            .map(|(variable, words)| (variable, words[0]))
             .filter(is_atom_table),
     )
     .map(table)

@@ -3,7 +3,7 @@
 use beamprof_unwind::VmLayout;
 
 use super::{Image, Release, only};
-use crate::term;
+use beamprof_unwind::term;
 
 /// The pid term of `<0.0.0>`, which is `init` and never exits.
 const FIRST_PID: u64 = 3;
@@ -26,6 +26,7 @@ pub struct ProcessFields {
     pub current_function: u32,
     pub state: u32,
     pub dictionary: u32,
+    pub registration: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -159,6 +160,19 @@ impl ProcessTable {
                 && (it[at + 3] == 0 || is_function(it[at + 3]))
         })?;
 
+        // The first process is registered as `init`, in a record that points back to it.
+        let init = memory.word(self.0[0])?;
+        let registration = memory
+            .value::<ProcessWords>(init)?
+            .iter()
+            .position(|&record| {
+                let words = memory
+                    .value::<[u64; 5]>(record)
+                    .filter(|_| image.is_heap(record));
+                words.is_some_and(|[_, _, owner, _, name]| {
+                    owner == init && term::atom_index(name).is_some()
+                })
+            })?;
         // These two have no shape that could be searched for, so they are only checked.
         let (state, dictionary) = (
             current - 3 + release.state_after_initial_call,
@@ -176,6 +190,7 @@ impl ProcessTable {
             resume_address: resume as u32,
             current_function: current as u32,
             state: state as u32,
+            registration: registration as u32,
             dictionary: dictionary as u32,
         };
         Some((fields, bottom_marker))

@@ -18,26 +18,26 @@ pub struct Release {
     /// Words from a process's initial call to its state flags.
     pub(crate) state_after_initial_call: usize,
     pub(crate) atom_text_is_binary: bool,
+    pub(crate) sizes_binaries_in_bits: bool,
     /// Whether a pid's number is stored with its bits in another order.
     pub(crate) shuffles_pids: bool,
 }
 
 impl Release {
     fn numbered(otp: u32) -> Option<Self> {
-        let (function_table, state_after_initial_call, atom_text_is_binary, shuffles_pids) =
-            match otp {
-                25 => (96, 24, false, false),
-                26 => (96, 24, false, true),
-                27 => (136, 23, false, true),
-                28 | 29 => (152, 23, true, true),
-                _ => return None,
-            };
+        let (function_table, state_after_initial_call) = match otp {
+            25 | 26 => (96, 24),
+            27 => (136, 23),
+            28 | 29 => (152, 23),
+            _ => return None,
+        };
         Some(Self {
             otp,
             function_table,
             state_after_initial_call,
-            atom_text_is_binary,
-            shuffles_pids,
+            shuffles_pids: otp >= 26,
+            sizes_binaries_in_bits: otp >= 27,
+            atom_text_is_binary: otp >= 28,
         })
     }
 

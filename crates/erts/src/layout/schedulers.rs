@@ -14,10 +14,12 @@ const MAX_OF_A_KIND: u64 = 1024;
 // Word indices into a scheduler's data.
 const REGISTER_BLOCK: usize = 0;
 const THREAD_ID: usize = 4;
-const CURRENT_PROCESS: usize = 21;
+const PROGRESS_ID: usize = 7;
 const KIND: usize = 22;
 const NORMAL_NUMBER: usize = 23;
 const DIRTY_NUMBER: usize = 24;
+const SHADOW_PROCESS: usize = Scheduler::CURRENT_PORT - 1;
+const RUN_QUEUE: usize = Scheduler::CURRENT_PORT + 1;
 
 const NORMAL: u32 = 0;
 const KINDS: u32 = 3;
@@ -35,7 +37,7 @@ pub struct SchedulerThread {
 impl SchedulerThread {
     /// The running scheduler with this number, if its data is at `data`.
     fn read(image: &Image, data: u64, number: u64) -> Option<Self> {
-        let words: [u64; DIRTY_NUMBER + 1] = image.memory.value(data)?;
+        let words: [u64; RUN_QUEUE + 1] = image.memory.value(data)?;
         let thread = Self {
             thread_pointer: words[THREAD_ID],
             data,
@@ -44,6 +46,11 @@ impl SchedulerThread {
         };
         let is_valid = thread.kind < KINDS
             && words[if thread.kind == NORMAL { NORMAL_NUMBER } else { DIRTY_NUMBER }] == number
+            // The fields that tell its activity have no shape of their own, but their neighbours do.
+            && (thread.kind != NORMAL || words[PROGRESS_ID] & 0xffff_ffff == number)
+            && (thread.kind == NORMAL) == (words[SHADOW_PROCESS] == 0)
+            && image.is_heap(words[RUN_QUEUE])
+            && image.memory.word(words[Scheduler::SLEEP_INFO])? == data
             && image.is_heap(thread.register_block)
             && image.is_heap(thread.thread_pointer)
             // The x86-64 ABI has a thread's control block start with its own address.
@@ -53,7 +60,7 @@ impl SchedulerThread {
 
     pub fn for_unwinder(&self) -> Scheduler {
         Scheduler {
-            current_process: self.data + 8 * CURRENT_PROCESS as u64,
+            data: self.data,
             runtime_stack: if self.kind == NORMAL {
                 self.register_block
             } else {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use beamprof_elf::{Binary, UnwindTable};
 use beamprof_engine::Target;
-use beamprof_erts::Layout;
+use beamprof_erts::{Layout, Resolver};
 use beamprof_process::LiveProcess;
 use beamprof_replay::{
     OracleFrame, RecordedMemory, RecordingMemory, RecordingTables, Snapshot, Stop, Workload, unwind,
@@ -23,6 +23,7 @@ const MAX_ROUNDS: usize = 2000;
 struct Request {
     name: String,
     pid: String,
+    initial_call: String,
     /// Whether the workload is about time in C.
     in_native_code: bool,
     oracle: Vec<Vec<OracleFrame>>,
@@ -31,6 +32,7 @@ struct Request {
 struct Recorder<'a> {
     process: &'a LiveProcess,
     layout: Layout,
+    dictionary_keys: [u64; 2],
     tables: RecordingTables,
     names: RecordingMemory<'a>,
 }
@@ -42,9 +44,13 @@ fn main() -> Result<()> {
     };
     let target = Target::open(pid.parse()?)?;
     let process = &target.process;
+    let mut resolver = Resolver::new(target.layout()?, || 1);
+    resolver.find_dictionary_keys(process, true);
+    let vm = resolver.unwinder_layout();
     let recorder = Recorder {
         process,
-        layout: target.layout()?,
+        layout: resolver.layout().clone(),
+        dictionary_keys: [vm.initial_call_key, vm.label_key],
         tables: tables(process)?,
         names: RecordingMemory::new(process),
     };
@@ -55,6 +61,7 @@ fn main() -> Result<()> {
         workloads.push(Workload {
             stops: recorder.stops(&request)?,
             name: request.name,
+            initial_call: request.initial_call,
             oracle: request.oracle,
         });
         println!("recorded");
@@ -151,13 +158,14 @@ impl Recorder<'_> {
         let stop = Stop {
             registers,
             scheduler,
+            dictionary_keys: self.dictionary_keys,
             memory: RecordedMemory::default(),
         };
         let stacks = RecordingMemory::new(self.process);
         let unwound = unwind(&self.layout, &self.tables, &stop, &stacks, &self.names);
 
         let is_in_c = unwound.place != Place::ErlangStack && unwound.native_frames > 1;
-        let is_wanted = self.layout.pid_text(unwound.process_id) == request.pid
+        let is_wanted = unwound.identity.is_some_and(|it| *it.pid == request.pid)
             && if request.in_native_code {
                 is_in_c
             } else {

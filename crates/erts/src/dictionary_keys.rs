@@ -1,0 +1,41 @@
+//! The atoms under which `proc_lib` keeps a process's initial call and label.
+//!
+//! They have no fixed place in the atom table, and do not exist until some module has them.
+
+use beamprof_process::Memory;
+
+use crate::atoms::AtomTable;
+
+const KEYS: [&str; 2] = ["$initial_call", "$process_label"];
+/// A release that has the keys makes them early. One without is searched a piece at a time.
+const ATOMS_PER_SEARCH: u32 = 4096;
+
+#[derive(Default)]
+pub struct DictionaryKeys {
+    /// Atom terms, or 0.
+    pub atoms: [u64; 2],
+    searched: u32,
+}
+
+impl DictionaryKeys {
+    /// Looks at atoms that it has not seen yet. False once there are none, or no need.
+    pub fn search(&mut self, memory: &dyn Memory, table: &AtomTable) -> bool {
+        if !self.atoms.contains(&0) {
+            return false;
+        }
+        let count = table.count(memory).unwrap_or(0);
+        let end = count.min(self.searched.saturating_add(ATOMS_PER_SEARCH));
+        while self.searched < end && self.atoms.contains(&0) {
+            let text = table.text(memory, self.searched);
+            // The newest atom is counted before it is filled in.
+            if text.is_none() && self.searched + 1 == count {
+                return false;
+            }
+            if let Some(key) = KEYS.iter().position(|&key| text.as_deref() == Some(key)) {
+                self.atoms[key] = beamprof_unwind::term::atom(self.searched);
+            }
+            self.searched += 1;
+        }
+        self.searched < count
+    }
+}

@@ -1,0 +1,90 @@
+"""RabbitMQ, Cowboy and the Elixir compiler. docs/accuracy.md has the figures that these print."""
+
+import shutil
+from pathlib import Path
+
+import beamprof
+import pytest
+from support import builds, systems
+from support.stacks import assert_share, count, has_failed, names, within
+from support.vm import BUILDS, wait_for_samples, wait_until
+
+RATE = 1999
+
+
+def is_in_a_nif_or_system_call(sample):
+    in_system_call = any(name.startswith("entry_SYSCALL") for name in names(sample, "kernel"))
+    return "beam.process.pid" in sample.labels and (
+        in_system_call or sample.labels["beam.activity"] == "nif"
+    )
+
+
+def is_unwound(sample):
+    return not any(name.startswith("[unwind failed") for name in names(sample, "marker"))
+
+
+def check(profile, expected_function):
+    assert profile.counters.lost == 0
+    assert_share(profile.samples, is_unwound, 0.995, of_at_least=4000)
+    # Elixir throws modules away as it compiles, and a few samples then have `[unknown]`.
+    assert_share(profile.samples, lambda sample: not has_failed(sample), 0.99)
+
+    def has_erlang_caller(sample):
+        # The first can be the NIF itself, which has no line. Nor has a preloaded module.
+        frames = [frame for frame in sample.stack if frame.kind == "beam"]
+        return len(frames) > 1 or any(frame.line for frame in frames)
+
+    calls = list(filter(is_in_a_nif_or_system_call, profile.samples))
+    assert_share(calls, has_erlang_caller, 0.98, of_at_least=100)
+    assert count(within(profile, expected_function)) > 100
+
+
+def record(pid):
+    with beamprof.Profiler(pid, rate=RATE) as profiler:
+        wait_for_samples(profiler, 8000)
+    return profiler.profile
+
+
+# No RabbitMQ on conda-forge boots on OTP 29.
+@pytest.mark.parametrize("build", [it for it in BUILDS if it.release < 29], ids=str)
+def test_rabbitmq(build, tmp_path):
+    with (
+        systems.rabbitmq(build, tmp_path) as (pid, port),
+        systems.load(systems.publisher(port), systems.publisher(port), systems.consumer(port)),
+    ):
+        profile = record(pid)
+    check(profile, "rabbit_channel:handle_cast/2")
+
+
+def test_cowboy(new_vm, build):
+    plugins = systems.rabbitmq_home(build) / "plugins"
+    libraries = [next(plugins.glob(f"{name}-*")) / "ebin" for name in ("cowboy", "cowlib", "ranch")]
+    vm = new_vm("-pa", *libraries, variant=build)
+    port = vm.eval("web:start()")
+    with systems.load(systems.http_client(port), systems.http_client(port)):
+        profile = record(vm.pid)
+    check(profile, "web:init/2")
+
+
+def write_project(directory):
+    """Modules with structs, protocols, macros and servers, which depend on each other."""
+    template = (builds.PROGRAMS / "store/lib/store.ex").read_text()
+    (directory / "lib").mkdir()
+    for number in range(40):
+        (directory / f"lib/store_{number}.ex").write_text(
+            template.replace("Store", f"Store{number}")
+        )
+    shutil.copy(builds.PROGRAMS / "store/mix.exs", directory)
+
+
+# No Elixir on conda-forge runs on OTP 25.
+@pytest.mark.parametrize("build", [it for it in BUILDS if it.release > 25], ids=str)
+def test_an_elixir_compile(build, tmp_path):
+    write_project(tmp_path)
+    environment = builds.elixir_environment(build)
+    with systems.running(["mix", "compile"], cwd=tmp_path, env=environment) as mix:
+        wait_until(lambda: Path(f"/proc/{mix.pid}/comm").read_text() == "beam.smp\n")
+        with beamprof.Profiler(mix.pid, rate=RATE) as profiler:
+            profiler.wait()
+        assert mix.wait() == 0
+    check(profiler.profile, "compile:fold_comp/4")
