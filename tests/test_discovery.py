@@ -92,6 +92,14 @@ def test_nodes_by_name(namespace, variant):
     assert "no running node is named 'shop'" in namespace.record("--node", "shop").stderr
 
 
+def test_all_says_at_once_that_no_vm_may_be_read(namespace):
+    namespace.busy_vm("chain")
+    namespace.enter += ["setpriv", "--bounding-set=-sys_ptrace"]
+    result = cli.finish(namespace.start_recording("--all"))
+    assert result.returncode == 1
+    assert "needs CAP_SYS_PTRACE" in result.stderr
+
+
 def test_all_takes_the_vms_that_start_later_too(namespace):
     namespace.busy_vm("chain")
     namespace.busy_vm("odd_names", variant=Variant(25))

@@ -92,6 +92,7 @@ def test_file_writes_have_kernel_native_and_erlang_frames(vm, tmp_path):
         kinds = [frame.kind for frame in sample.stack if frame.kind != "marker"]
         assert kinds == sorted(kinds, key=["kernel", "native", "beam"].index)
         assert "native" in kinds
+        assert sample.labels["beam.activity"] == "nif"
 
 
 def test_the_compiler(vm):

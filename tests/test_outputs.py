@@ -83,14 +83,15 @@ def test_control_characters_in_a_native_name_stay_text(tmp_path):
     assert (tmp_path / "cpu.folded").read_text() == "a\\nb\\x1b\\u2028 3\n"
 
 
-def test_saving_keeps_a_link_and_the_files_mode(profile, tmp_path):
+def test_saving_keeps_a_link_and_the_files_mode_and_owner(profile, tmp_path):
     real, link = tmp_path / "real.pb.gz", tmp_path / "latest.pb.gz"
     real.touch(0o600)
+    os.chown(real, 1234, 1234)
     link.symlink_to(real)
     profile.save(link)
     assert link.is_symlink()
     assert cli.is_pprof(real)
-    assert real.stat().st_mode & 0o777 == 0o600
+    assert (real.stat().st_mode & 0o777, real.stat().st_uid) == (0o600, 1234)
 
 
 def test_a_full_disk_leaves_the_old_file_and_saves_elsewhere(busy_vm, tmp_path):

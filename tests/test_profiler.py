@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from pathlib import Path
+from unittest import mock
 
 import beamprof
 import pytest
@@ -46,6 +47,17 @@ def test_calls_out_of_turn(busy_vm):
     assert profiler.wait(0.05) is False
     assert profiler.stop() is profiler.stop() is profiler.profile
     assert profiler.wait() is True
+
+
+def test_an_interrupted_stop_can_be_repeated(busy_vm, monkeypatch):
+    profiler = beamprof.Profiler(busy_vm.pid)
+    profiler.start()
+    wait_for_samples(profiler, 5)
+    with monkeypatch.context() as patch:
+        patch.setattr("beamprof._profiler.from_native", mock.Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            profiler.stop()
+    assert count(profiler.stop().samples) >= 5
 
 
 def test_errors_have_types():

@@ -27,7 +27,7 @@ def test_a_pid_gives_files_and_a_summary(busy_vm, tmp_path):
     assert result.returncode == 0
     assert sorted(path.name for path in tmp_path.iterdir()) == ["cpu.folded", "cpu.pb.gz"]
     assert cli.is_pprof(tmp_path / "cpu.pb.gz")
-    assert re.search(r"%  chain:leaf/1 +chain.erl:\d+", result.stdout.splitlines()[1])
+    assert re.search(r"Hottest line\n.*%  chain:leaf/1 +chain.erl:\d+", result.stdout)
     total = cli.folded(tmp_path / "cpu.folded").total()
     assert re.search(rf"^{total} samples in 2\.\d s at 99 Hz", result.stdout, re.M)
     assert re.search(r"^0 lost, 0 truncated, \d+ failed", result.stdout, re.M)

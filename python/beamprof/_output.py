@@ -61,12 +61,15 @@ def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[BinaryIO, Path]]:
     """A new file beside the destination, which is removed unless it is moved there."""
     try:
         destination = Path(os.path.realpath(path))
-        mode = _mode_to_keep(destination)
+        old = _replaceable(destination)
         name = destination.with_name(f".beamprof-{secrets.token_hex(8)}.tmp")
         try:
             with name.open("xb") as draft:
-                if mode is not None:
-                    os.fchmod(draft.fileno(), mode)
+                if old is not None:
+                    os.fchmod(draft.fileno(), stat.S_IMODE(old.st_mode))
+                    # Under sudo, the user's file stays the user's.
+                    with contextlib.suppress(OSError):
+                        os.fchown(draft.fileno(), old.st_uid, old.st_gid)
                 yield draft, destination
         finally:
             with contextlib.suppress(OSError):
@@ -76,13 +79,14 @@ def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[BinaryIO, Path]]:
         raise OutputError(f"cannot write {os.fspath(path)!r}: {error.strerror}. {cure}") from None
 
 
-def _mode_to_keep(destination: Path) -> int | None:
+def _replaceable(destination: Path) -> os.stat_result | None:
+    """The file that is there now, if any."""
     try:
-        mode = destination.stat().st_mode
+        old = destination.stat()
     except FileNotFoundError:
         return None
-    if not stat.S_ISREG(mode):
+    if not stat.S_ISREG(old.st_mode):
         raise OSError(errno.EINVAL, "It is not a regular file")
     if not os.access(destination, os.W_OK, effective_ids=True):
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))
-    return stat.S_IMODE(mode)
+    return old

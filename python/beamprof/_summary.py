@@ -27,10 +27,6 @@ def summary(profile: Profile) -> str:
     return "\n".join(printable(line).rstrip() for line in lines)
 
 
-def _taken(profile: Profile) -> int:
-    return sum(sample.count for sample in profile.samples)
-
-
 def _split(samples: Iterable[Sample]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for sample in samples:
@@ -78,7 +74,7 @@ def _processes(profile: Profile) -> Iterator[str]:
     if not groups:
         return
 
-    taken = _taken(profile)
+    taken = profile.counters.samples
     has_several_vms = len({vm for vm, _ in groups}) > 1
     yield f"{'Share':>6}  {'Process, or initial call':<{_PROCESS_WIDTH}}  {'Which':<18}  Mostly"
     ranked = sorted(groups.items(), key=lambda group: -_split(group[1]).total())
@@ -127,7 +123,7 @@ def _table(
     if not own:
         return
 
-    taken = _taken(profile)
+    taken = profile.counters.samples
     yield f"{'Self':>6} {'Total':>6}  {title:<{_NAME_WIDTH}}  {'Hottest line' if lines else ''}"
     for function, count in own.most_common(rows):
         hottest = "".join(line for line, _ in lines[function].most_common(1))

@@ -15,6 +15,8 @@ use crate::{Error, Target};
 
 /// Ends a batch even if samples keep coming.
 const MAX_BATCH: usize = 1 << 14;
+/// Enough to empty the largest queue. Other VMs can keep filling it, so there must be an end.
+const MAX_BATCHES_IN_QUEUE: usize = 32;
 
 pub struct Recorder {
     shared: Shared,
@@ -37,7 +39,10 @@ pub enum Attempt {
 
 impl Recorder {
     pub fn new(rate: u32, processes: &[String]) -> Result<Self, Error> {
-        let (sampler, queue) = Sampler::load(rate)?;
+        let (mut sampler, queue) = Sampler::load(rate)?;
+        // A refusal must come before the caller starts a command.
+        sampler.start()?;
+        sampler.stop();
         Ok(Self {
             shared: Shared {
                 sampler,
@@ -74,24 +79,21 @@ impl Recorder {
     }
 
     /// For a VM that was found rather than asked for. False if it should be tried again.
-    pub fn attach_or_warn(&mut self, pid: u32) -> bool {
+    pub fn attach_found(&mut self, pid: u32) -> Result<bool, Error> {
         match self.attach(pid) {
-            Ok(Attempt::Booting) => return false,
-            Ok(Attempt::Attached)
-            | Err(
+            Ok(attempt) => Ok(matches!(attempt, Attempt::Attached)),
+            Err(
                 Error::NoSuchProcess(_)
                 | Error::Layout {
                     source: LayoutError::NotBeam,
                     ..
                 },
-            ) => {}
-            Err(error) => self.warn(&error),
+            ) => Ok(true),
+            Err(error) => {
+                self.shared.warnings.insert(error.to_string());
+                Err(error)
+            }
         }
-        true
-    }
-
-    fn warn(&mut self, error: &Error) {
-        self.shared.warnings.insert(error.to_string());
     }
 
     pub fn start(&mut self) -> Result<(), Error> {
@@ -160,7 +162,7 @@ impl Recorder {
     }
 
     fn drain_all(&mut self) {
-        while self.drain() == MAX_BATCH {}
+        (0..MAX_BATCHES_IN_QUEUE).all(|_| self.drain() == MAX_BATCH);
     }
 
     pub fn finish(mut self) -> Result<Profile, Error> {

@@ -74,7 +74,15 @@ impl Preparation {
             ancestor => ancestor?,
         };
         let follower = self.follower.insert(Follower::new(ancestor));
-        follower.look(|pid| self.recorder.attach_or_warn(pid));
+        let mut attempts = Vec::new();
+        follower.look(|pid| {
+            attempts.push(self.recorder.attach_found(pid));
+            !matches!(attempts.last(), Some(Ok(false)))
+        });
+        // If all the VMs that there are were refused, say why now and not at the end.
+        if follower.ancestor.is_none() && attempts.iter().all(Result::is_err) {
+            attempts.pop().transpose()?;
+        }
         Ok(())
     }
 
@@ -114,7 +122,7 @@ impl Preparation {
             if let Some(follower) = &mut self.follower {
                 exited.into_iter().for_each(|pid| follower.forget(pid));
                 if follower.time_to_next_look().is_zero() {
-                    follower.look(|pid| self.recorder.attach_or_warn(pid));
+                    follower.look(|pid| self.recorder.attach_found(pid).unwrap_or(true));
                 }
             }
             let (samples, attached) = (self.recorder.counters.samples, self.recorder.attached);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use beamprof_erts::{Layout, Resolver};
-use beamprof_process::{LiveProcess, Region};
+use beamprof_process::{LiveProcess, Region, overlap};
 use beamprof_sampler::Sampler;
 use beamprof_unwind::kernel::VmKey;
 use beamprof_unwind::{MAX_MAPPINGS, Mapping, Outcome, SampleView};
@@ -222,18 +222,15 @@ impl Vm {
     }
 
     fn load(&self, region: Region, shared: &mut Shared) -> Result<NativeCode, Error> {
-        let overlaps = |old: &&NativeCode| {
-            old.region.range.start < region.range.end && region.range.start < old.region.range.end
-        };
-        let old = self.native_code.iter().find(overlaps);
+        let old = self
+            .native_code
+            .iter()
+            .find(|old| overlap(&old.region.range, &region.range));
         if let Some(old) = old.filter(|old| old.region == region) {
             return Ok(NativeCode { region, ..*old });
         }
-        let is_successor = old.is_some()
-            || self
-                .unloaded
-                .iter()
-                .any(|it| it.start < region.range.end && region.range.start < it.end);
+        let is_successor =
+            old.is_some() || self.unloaded.iter().any(|it| overlap(it, &region.range));
         let id = shared
             .files
             .load(&self.process, &region, &mut shared.sampler.unwind_store)?;

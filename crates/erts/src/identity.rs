@@ -43,6 +43,12 @@ impl Identities {
             return Some(known.clone());
         }
 
+        let initial_call = atoms.function_name(memory, header.initial_call, None);
+        // Without the dictionary, all that is left is the wrapper that `proc_lib` spawned.
+        let is_lost = is_partial
+            && initial_call
+                .as_ref()
+                .is_none_or(|it| it.starts_with("proc_lib:init_p/"));
         let identity = Identity {
             pid: known.map_or_else(
                 || layout.pid_text(header.process_id).into(),
@@ -54,7 +60,11 @@ impl Identities {
             label: (header.label != 0 && header.identity_is_partial == 0).then(|| {
                 label::text(memory, layout, atoms, header.label, sample.label_parts).into()
             }),
-            initial_call: atoms.function_name(memory, header.initial_call, None),
+            initial_call: if is_lost {
+                Some("[unknown]".into())
+            } else {
+                initial_call
+            },
         };
         if !is_partial && known != Some(&identity) {
             if self.0.len() >= MAX_REMEMBERED {

@@ -213,10 +213,12 @@ impl Walk<'_> {
                 .function_name(self.memory, self.header.current_function, None);
         if let Some(name) = name {
             // A BIF that yields goes on under a name that is not in the table, but in its module.
-            let is_bif = self
-                .resolver
-                .bif_modules
-                .contains(&self.header.current_function[0]);
+            // Some modules, such as `prim_file`, have both kinds.
+            let is_bif = self.header.runs_nif == 0
+                && self
+                    .resolver
+                    .bif_modules
+                    .contains(&self.header.current_function[0]);
             self.activity = if is_bif { Activity::Bif } else { Activity::Nif };
             self.frames.push(Frame::NativeFunction(name));
         }
@@ -233,7 +235,13 @@ impl Walk<'_> {
             if word.value == self.resolver.layout.bottom_marker || word.value == StackWord::GAP {
                 break;
             }
-            if let Lookup::Function(function) = self.lookup_caller(word.value) {
+            let caller = self.lookup_caller(word.value);
+            if let Lookup::Unknown = caller {
+                self.frames.push(Frame::Unknown);
+                self.skip_to(word.location + 8);
+                break;
+            }
+            if let Lookup::Function(function) = caller {
                 let constant = function
                     .analysis(self.memory)
                     .and_then(|it| it.call_constant(word.value));

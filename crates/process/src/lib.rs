@@ -8,7 +8,7 @@ mod root;
 
 pub use live::LiveProcess;
 pub use memory::Memory;
-pub use region::Region;
+pub use region::{Region, overlap};
 pub use root::Root;
 
 fn io_error(error: procfs::ProcError) -> std::io::Error {

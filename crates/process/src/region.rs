@@ -62,6 +62,10 @@ impl Region {
     }
 }
 
+pub fn overlap(first: &Range<u64>, second: &Range<u64>) -> bool {
+    first.start < second.end && second.start < first.end
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,10 +5,11 @@ mod profile;
 
 #[pyo3::pymodule]
 mod _native {
-    use std::sync::Mutex;
+    use std::sync::{Mutex, OnceLock};
     use std::time::Duration;
 
     use beamprof_engine as engine;
+    use beamprof_profile::Profile;
     use pyo3::exceptions::PyRuntimeError;
     use pyo3::prelude::*;
     use pyo3::types::PyDict;
@@ -68,7 +69,9 @@ mod _native {
         }
 
         fn start(&self, py: Python) -> PyResult<Recording> {
-            self.step(py, |it| Some(it.take()?.start().map(Recording)))
+            self.step(py, |it| {
+                Some(it.take()?.start().map(|it| Recording(it, OnceLock::new())))
+            })
         }
 
         fn close(&self, py: Python) {
@@ -77,7 +80,10 @@ mod _native {
     }
 
     #[pyclass(frozen)]
-    struct Recording(engine::Recording);
+    struct Recording(
+        engine::Recording,
+        OnceLock<Option<Result<Profile, engine::Error>>>,
+    );
 
     #[pymethods]
     impl Recording {
@@ -99,11 +105,12 @@ mod _native {
             self.0.wait(Duration::ZERO).attached
         }
 
+        /// The result is kept, so that a Ctrl-C that interrupts the caller does not lose it.
         fn stop<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-            let profile = py.detach(|| self.0.stop());
-            let profile = profile
+            let result = py.detach(|| self.1.get_or_init(|| self.0.stop())).as_ref();
+            let result = result
                 .ok_or_else(|| PyRuntimeError::new_err("the recording was already stopped"))?;
-            crate::profile::to_python(py, &profile.map_err(to_python)?)
+            crate::profile::to_python(py, result.as_ref().map_err(to_python)?)
         }
     }
 }

@@ -117,7 +117,8 @@ pub struct Header {
     pub runs_port: u8,
     /// 1 if the scheduler has no work, and is looking for some instead of sleeping.
     pub is_spinning: u8,
-    pub(crate) padding: u8,
+    /// 1 if the scheduler is in a NIF.
+    pub runs_nif: u8,
 }
 
 impl Header {

@@ -48,6 +48,7 @@ impl Scheduler {
     pub const PROGRESS: usize = 13;
     pub const SLEEP_INFO: usize = 20;
     pub const CURRENT_PROCESS: usize = 21;
+    const CURRENT_NIF: usize = 26;
     pub const CURRENT_PORT: usize = 28;
     /// Where its sleep information has its flags, and their value before it really sleeps.
     const SLEEP_FLAGS: u64 = 24;
@@ -64,6 +65,7 @@ impl Scheduler {
             )
             .then_some(())?;
         let field = |index: usize| words[index - Self::PROGRESS];
+        header.runs_nif = (field(Self::CURRENT_NIF) != 0).into();
         header.runs_port = (field(Self::CURRENT_PORT) != 0).into();
 
         // A waiting scheduler also runs timers and housekeeping, and says so while it does.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import itertools
 import math
 import os
@@ -76,6 +77,7 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
 
     signals = Signals()
     with profiler:
+        signals.note_command_started()
         ending = _sample(profiler, options.duration, signals)
     profile = profiler.profile
     for warning in profile.warnings:
@@ -132,7 +134,9 @@ def _save(profile: Profile, paths: list[str]) -> bool:
     """False if a file could not be written. The profile then goes to a temporary one."""
     results = [_try_to_save(profile, path) for path in paths]
     if not all(results):
-        _try_to_save(profile, _new_name(Path(tempfile.gettempdir())))
+        # There is no temporary directory if every disk is full.
+        with contextlib.suppress(FileNotFoundError):
+            _try_to_save(profile, _new_name(Path(tempfile.gettempdir())))
     return all(results)
 
 

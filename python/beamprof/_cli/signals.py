@@ -18,6 +18,10 @@ class Signals:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, lambda number, _: self.received.append(number))
 
+    def note_command_started(self) -> None:
+        """A Ctrl-C from before it existed has not reached it."""
+        self.received[:] = [signal.SIGTERM for _ in self.received]
+
     def wait_for(self, process: subprocess.Popen[bytes]) -> int:
         """The command's exit status, as a shell would give it."""
         while True:

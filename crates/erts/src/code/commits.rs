@@ -19,6 +19,8 @@ pub struct Commits {
     pub replacing: u32,
     /// A sample from before this time can have been followed by such a commit.
     doubtful_until: u64,
+    /// The time of the last batch before this one that had such a commit.
+    pub last_replacing_batch: u64,
     pub last_seen: Option<u64>,
 }
 
@@ -31,7 +33,9 @@ impl Commits {
         version: CodeVersion,
     ) {
         let is_first = self.version == CodeVersion::default();
-        self.replacing = 0;
+        if std::mem::take(&mut self.replacing) > 0 {
+            self.last_replacing_batch = self.now;
+        }
         // A sample can be taken after a batch was drained, and before its modules were read.
         let previous = self.now;
         for (time, next) in samples
@@ -61,6 +65,11 @@ impl Commits {
     /// The same, for a moment after the batch's time.
     pub fn none_until(&self, time: u64, version: CodeVersion) -> bool {
         version == self.version && time.saturating_sub(self.now) < TOO_SHORT_TO_WRAP
+    }
+
+    /// Whether `version` shows that a module was replaced after the batch's time.
+    pub fn is_outdated_by(&self, version: CodeVersion) -> bool {
+        version != CodeVersion::default() && !only_added(self.version, version)
     }
 
     pub fn replaced_since(&self, time: u64) -> bool {

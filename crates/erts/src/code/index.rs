@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use beamprof_process::Memory;
+use beamprof_process::{Memory, overlap};
 use beamprof_unwind::Header;
 
 use super::commits::Commits;
@@ -55,6 +55,8 @@ pub struct CodeIndex {
     /// Modules that were purged within the settling time, oldest first.
     purged: Vec<Slot>,
     functions_read: usize,
+    /// From this time on, samples saw modules that could no longer be read.
+    blind_since: Option<u64>,
 }
 
 impl CodeIndex {
@@ -68,6 +70,7 @@ impl CodeIndex {
             slots,
             purged,
             functions_read: 0,
+            blind_since: None,
         }
     }
 
@@ -75,19 +78,24 @@ impl CodeIndex {
     pub fn is_changing(&self) -> bool {
         self.commits
             .last_seen
-            .is_some_and(|time| self.commits.now.saturating_sub(time) < SETTLING_TIME)
+            .is_some_and(|time| (self.clock)().saturating_sub(time) < SETTLING_TIME)
     }
 
     /// `samples` are in the order of their times.
     pub fn begin_batch<'a>(
         &mut self,
         memory: &dyn Memory,
-        samples: impl Iterator<Item = &'a Header>,
+        mut samples: impl Iterator<Item = &'a Header>,
     ) {
         // Once the VM has exited, what we know is all there is.
         let Some((version, ranges)) = self.table.read(memory) else {
+            let first = samples.find(|it| {
+                it.time > self.commits.now && self.commits.is_outdated_by(it.code_version)
+            });
+            self.blind_since = self.blind_since.or(first.map(|it| it.time));
             return;
         };
+        self.blind_since = None;
         let now = (self.clock)();
         self.commits
             .advance(samples.map(|it| (it.time, it.code_version)), now, version);
@@ -122,10 +130,7 @@ impl CodeIndex {
                     checked: now,
                     is_confirmed: false,
                     changed,
-                    is_successor: self
-                        .purged
-                        .iter()
-                        .any(|it| it.range.start < range.end && range.start < it.range.end),
+                    is_successor: self.purged.iter().any(|it| overlap(&it.range, &range)),
                     range,
                 });
             self.slots.push(slot);
@@ -167,6 +172,9 @@ impl CodeIndex {
         else {
             return self.lookup_purged(address);
         };
+        if self.blind_since.is_some_and(|time| time <= sample.time) {
+            return Lookup::Unknown;
+        }
         if self.slots[index].notice_replacement(memory, self.release, self.commits.now) {
             self.confirm_new_headers(memory);
         }
@@ -208,8 +216,10 @@ impl CodeIndex {
             return Lookup::NoModule;
         };
         // Another module would have needed a commit to come and one to go.
-        let was_last =
-            slot.changed == self.commits.now && self.commits.replacing < 2 && !slot.is_successor;
+        let was_last = slot.changed == self.commits.now
+            && self.commits.replacing < 2
+            && slot.checked >= self.commits.last_replacing_batch
+            && !slot.is_successor;
         slot.known(address)
             .filter(|_| was_last)
             .unwrap_or(Lookup::Unknown)

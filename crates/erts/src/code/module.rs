@@ -84,12 +84,13 @@ impl Module {
         self.functions.get(&index).cloned()
     }
 
+    /// Makes it a known function, if it can be read.
     pub fn read_function(
         &mut self,
         memory: &dyn Memory,
         atoms: &mut Atoms,
         index: usize,
-    ) -> Option<Arc<Function>> {
+    ) -> Option<()> {
         let range = self.starts[index]..self.starts[index + 1];
         let [_, _, mfa @ ..]: [u64; 5] = memory.value(range.start)?;
         let lines = self
@@ -104,7 +105,7 @@ impl Module {
             self.starts[0]..*self.starts.last()?,
             lines,
         ));
-        self.functions.insert(index, function.clone());
-        Some(function)
+        self.functions.insert(index, function);
+        Some(())
     }
 }
