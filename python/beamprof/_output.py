@@ -21,6 +21,7 @@ _ENCODERS: dict[str, Callable[[Profile], bytes]] = {
     ".pb.gz": pprof.encode,
     ".folded": folded.encode,
 }
+ENDINGS = tuple(_ENCODERS)
 
 _CURES = {
     errno.ENOENT: "Create its directory first",

@@ -1,9 +1,11 @@
+import importlib
+import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import metadata
 
-from beamprof._cli import console, record
+from beamprof._cli import commands, console
 from beamprof._cli.arguments import Parser
 from beamprof._errors import BeamprofError, UsageError
 
@@ -33,7 +35,13 @@ def _run(words: list[str]) -> int:
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="store_true", help="show the version and exit")
-    record.add_parser(parser.add_subparsers(title="commands", dest="verb", metavar="COMMAND"))
+    subparsers = parser.add_subparsers(title="commands", dest="verb", metavar="COMMAND")
+    modules = {
+        found.name: importlib.import_module(f"{commands.__name__}.{found.name}")
+        for found in pkgutil.iter_modules(commands.__path__)
+    }
+    for module in modules.values():
+        module.add_parser(subparsers)
     options, unknown = parser.parse_known_args(words)
     if unknown:
         hint = "" if unknown[0].startswith("-") else " (a command to profile goes after `--`)"
@@ -45,4 +53,4 @@ def _run(words: list[str]) -> int:
     if options.verb is None:
         parser.print_help(sys.stderr)
         return _WRONG_CALL
-    return record.run(options, command)
+    return int(modules[options.verb].run(options, command))

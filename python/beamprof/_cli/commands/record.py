@@ -57,7 +57,7 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
         "--output",
         action="append",
         metavar="FILE",
-        help="ending in .pb.gz (pprof) or .folded; can be repeated (default: a new pprof file)",
+        help=f"ending in {', '.join(_output.ENDINGS)}; can be repeated (default: a new .pb.gz)",
     )
 
 

@@ -1,0 +1,1 @@
+"""One module per command, with ``add_parser(commands)`` and ``run(options, command)``."""
