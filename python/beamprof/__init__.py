@@ -3,14 +3,23 @@
 Only the names in ``__all__`` are public.
 """
 
-from beamprof._errors import BeamprofError, OutputError, PrivilegeError, TargetError, UsageError
+from beamprof._errors import (
+    BeamprofError,
+    InputError,
+    OutputError,
+    PrivilegeError,
+    TargetError,
+    UsageError,
+)
 from beamprof._profile import Counters, Frame, Profile, Sample
 from beamprof._profiler import Profiler
+from beamprof._vm import Vm, find_vms
 
 __all__ = [
     "BeamprofError",
     "Counters",
     "Frame",
+    "InputError",
     "OutputError",
     "PrivilegeError",
     "Profile",
@@ -18,4 +27,6 @@ __all__ = [
     "Sample",
     "TargetError",
     "UsageError",
+    "Vm",
+    "find_vms",
 ]

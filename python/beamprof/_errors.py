@@ -16,3 +16,7 @@ class PrivilegeError(BeamprofError):
 
 class OutputError(BeamprofError):
     """A file cannot be written. Whatever was at its path is untouched."""
+
+
+class InputError(BeamprofError):
+    """A file cannot be read, or is not what it should be."""

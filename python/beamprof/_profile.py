@@ -5,12 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from beamprof import _output
-
-if TYPE_CHECKING:
-    from beamprof._native import RawProfile
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +26,8 @@ class Frame:
     build_id: str | None = None
     address: int | None = None
     """A native frame's address, as ``objdump`` shows it for ``binary``."""
+    binary_hash: str | None = None
+    """OpenTelemetry's ``htlhash`` of ``binary``, which also a file without a build id has."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +37,10 @@ class Sample:
     stack: tuple[Frame, ...]
     labels: Mapping[str, str | int]
     count: int
+    resource: Mapping[str, str | int] = field(default_factory=dict)
+    """The attributes of its VM, such as ``service.name``."""
+    timestamps_ns: tuple[int, ...] = field(default=(), compare=False, repr=False)
+    """When it was seen, since the Unix epoch. Kept for a profile's first 500,000, and not saved."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -67,26 +70,11 @@ class Profile:
     """Since the Unix epoch."""
     duration_ns: int
     period_ns: int
-    """The CPU time that one sample stands for."""
+    """The time that one sample stands for."""
     warnings: tuple[str, ...] = ()
+    mode: Literal["cpu", "wall"] = "cpu"
+    """Whether the samples stand for time on a CPU, or for time that passed."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the profile atomically, in the format that the ending of ``path`` names."""
         _output.save(self, path)
-
-
-def from_native(raw: RawProfile) -> Profile:
-    frames = [Frame(*fields) for fields in raw["frames"]]
-    stacks = [tuple(frames[index] for index in stack) for stack in raw["stacks"]]
-    label_sets = raw["label_sets"]
-    return Profile(
-        samples=tuple(
-            Sample(stacks[stack], label_sets[labels], count)
-            for stack, labels, count in raw["samples"]
-        ),
-        counters=Counters(**raw["counters"]),
-        start_ns=raw["start_ns"],
-        duration_ns=raw["duration_ns"],
-        period_ns=raw["period_ns"],
-        warnings=tuple(raw["warnings"]),
-    )

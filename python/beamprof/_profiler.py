@@ -3,18 +3,20 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import select
 import subprocess
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from beamprof import _native, _target
+from beamprof import _native, _target, _vm
 from beamprof._errors import TargetError, UsageError
-from beamprof._profile import Profile, from_native
+from beamprof._profile import Profile
+from beamprof._raw import from_native
 
 DEFAULT_RATE = 99
-# Python handles signals only between calls into the extension.
-_WAIT_SLICE_SECONDS = 0.1
+# poll() takes no more than 24 days.
+_LONGEST_POLL_SECONDS = 86_400
 
 
 class Profiler:
@@ -59,6 +61,7 @@ class Profiler:
         self._child: subprocess.Popen[bytes] | None = None
         self._recording: _native.Recording | None = None
         self._profile: Profile | None = None
+        self._final_counts = (0, 0)
 
     def __enter__(self) -> Profiler:
         self.start()
@@ -70,14 +73,15 @@ class Profiler:
     def start(self) -> None:
         """Check the target, attach and start to sample."""
         with self._lock:
-            if self._recording is not None:
+            if self._recording is not None or self._profile is not None:
                 raise UsageError("this Profiler was already started. Make a new one")
             pids = self._find_vms()
             with contextlib.closing(
                 _native.Preparation(self._rate, self._processes)
             ) as preparation:
                 for pid in pids:
-                    preparation.attach(pid)
+                    while not preparation.attach(pid):
+                        pass
                 if self._command is not None:
                     self._child = _run(self._command)
                     preparation.follow(self._child.pid)
@@ -87,18 +91,29 @@ class Profiler:
 
     def wait(self, timeout: float | None = None) -> bool:
         """Wait until the VMs or the command have exited. False if ``timeout`` passes first."""
-        recording = self._started()
+        recording = self._running()
         deadline = math.inf if timeout is None else time.monotonic() + timeout
-        while not recording.wait(max(0, min(_WAIT_SLICE_SECONDS, deadline - time.monotonic()))):
-            if time.monotonic() >= deadline:
-                return False
-        return True
+        return recording is None or _has_ended_by(recording, deadline)
+
+    def snapshot(self, *, reset: bool = False) -> Profile:
+        """The samples so far, while sampling goes on. ``reset`` starts a new profile."""
+        return from_native(self._not_stopped().snapshot(reset))
+
+    def intervals(self, seconds: float) -> Iterator[Profile]:
+        """A new profile every ``seconds``, until the target exits or the profiler is stopped."""
+        if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds > 0:
+            raise UsageError(f"an interval is a positive number of seconds, not {seconds!r}")
+        return _intervals(self._not_stopped(), seconds)
 
     def stop(self) -> Profile:
         """Stop sampling and give the profile. The target, a command too, keeps running."""
         with self._lock:
             if self._profile is None:
-                self._profile = from_native(self._started().stop())
+                recording = self._not_stopped()
+                recording.stop()
+                self._final_counts = (recording.samples, recording.attached)
+                self._profile = from_native(recording.snapshot(False))
+                self._recording = None
             return self._profile
 
     @property
@@ -111,24 +126,38 @@ class Profiler:
     @property
     def sample_count(self) -> int:
         """How many samples were taken so far."""
-        if self._profile is not None:
-            return self._profile.counters.samples
-        return self._started().samples
+        recording = self._running()
+        return recording.samples if recording else self._final_counts[0]
 
     @property
     def vm_count(self) -> int:
         """How many VMs were attached so far, those that have exited included."""
-        return self._started().attached
+        recording = self._running()
+        return recording.attached if recording else self._final_counts[1]
+
+    @property
+    def vms(self) -> list[_vm.Vm]:
+        """The VMs that are being sampled now."""
+        recording = self._running()
+        return [_vm.from_native(vm) for vm in recording.vms] if recording else []
 
     @property
     def child(self) -> subprocess.Popen[bytes] | None:
         """The command's process, once started."""
         return self._child
 
-    def _started(self) -> _native.Recording:
-        if self._recording is None:
+    def _running(self) -> _native.Recording | None:
+        """None once stopped."""
+        recording = self._recording
+        if recording is None and self._profile is None:
             raise UsageError("this Profiler is not started. Call start(), or use a with block")
-        return self._recording
+        return recording
+
+    def _not_stopped(self) -> _native.Recording:
+        recording = self._running()
+        if recording is None:
+            raise UsageError("this Profiler is stopped. Its last samples are in its `profile`")
+        return recording
 
     def _find_vms(self) -> list[int]:
         if self._pids is not None:
@@ -138,6 +167,24 @@ class Profiler:
         if self._all_vms or self._command is not None:
             return []
         return [_target.the_only_vm()]
+
+
+def _has_ended_by(recording: _native.Recording, deadline: float) -> bool:
+    ended = select.poll()
+    ended.register(recording, select.POLLIN)
+    while not ended.poll(1000 * max(0, min(deadline - time.monotonic(), _LONGEST_POLL_SECONDS))):
+        if time.monotonic() >= deadline:
+            return False
+    return True
+
+
+def _intervals(recording: _native.Recording, seconds: float) -> Iterator[Profile]:
+    deadline, has_ended = time.monotonic() + seconds, False
+    while not has_ended:
+        has_ended = _has_ended_by(recording, deadline)
+        yield from_native(recording.snapshot(True))
+        # A slow consumer gets one long interval, and no burst of empty ones.
+        deadline = max(deadline + seconds, time.monotonic())
 
 
 def _run(command: Sequence[str | os.PathLike[str]]) -> subprocess.Popen[bytes]:

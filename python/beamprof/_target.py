@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 from beamprof import _native
 from beamprof._errors import TargetError, UsageError
 from beamprof._text import printable
+from beamprof._vm import Vm, find_vms
 
 _MAX_PID = 2**22
 _NO_VM = "no BEAM VM is running. Start one, or let beamprof do it: beamprof record -- COMMAND"
-
-_Vms = Sequence[tuple[int, str | None]]
 
 
 def checked_pids(pid: int | Iterable[int]) -> list[int]:
@@ -46,30 +45,30 @@ def by_pids(pids: list[int]) -> list[int]:
 def by_node(node: str) -> int:
     """Without a host, ``node`` matches that name on any host."""
     vms = running()
-    found = [(pid, name) for pid, name in vms if name and node in (name, name.partition("@")[0])]
+    found = [vm for vm in vms if vm.node and node in (vm.node, vm.node.partition("@")[0])]
     if not found:
         raise TargetError(f"no running node is named {node!r}. {_choice(vms)}")
     if len(found) > 1:
         raise TargetError(f"several nodes are named {node!r}. {_choice(found)}")
-    return found[0][0]
+    return found[0].pid
 
 
 def the_only_vm() -> int:
     vms = running()
     if len(vms) > 1:
         raise TargetError(f"{len(vms)} VMs are running. {_choice(vms)}, or take them all (--all)")
-    return vms[0][0]
+    return vms[0].pid
 
 
-def running() -> _Vms:
+def running() -> list[Vm]:
     """At least one."""
-    vms = _native.list_vms()
+    vms = find_vms()
     if not vms:
         raise TargetError(_NO_VM)
     return vms
 
 
-def _choice(vms: _Vms) -> str:
+def _choice(vms: Sequence[Vm]) -> str:
     hidden = "name hidden without CAP_SYS_PTRACE, or not a supported VM"
-    listed = ", ".join(f"{pid} ({printable(name or hidden)})" for pid, name in vms)
+    listed = ", ".join(f"{vm.pid} ({printable(vm.node or hidden)})" for vm in vms)
     return f"Choose with --pid from {listed}"

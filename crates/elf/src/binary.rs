@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::read::{ReadCache, ReadCacheOps};
 use object::{Architecture, LittleEndian, Object, ObjectSection};
+use sha2::{Digest, Sha256};
 
 /// The largest section that is read, after decompression.
 const MAX_SECTION_BYTES: u64 = 1 << 30;
@@ -128,6 +129,22 @@ impl Binary {
                 section.uncompressed_data().ok()?.into_owned(),
             ))
         })
+    }
+
+    /// OpenTelemetry's `htlhash`, by which its backends know a file that has no build id.
+    pub fn head_tail_hash(&self) -> Option<String> {
+        let mut reader = self.reader();
+        let length = reader.len().ok()?;
+        let mut part = vec![0; length.min(PAGE_BYTES) as usize];
+        let mut hash = Sha256::new();
+        for start in [0, length - part.len() as u64] {
+            reader.position = start;
+            reader.read_exact(&mut part).ok()?;
+            hash.update(&part);
+        }
+        Some(hex(
+            &hash.chain_update(length.to_be_bytes()).finalize()[..16]
+        ))
     }
 
     /// Address in the process minus address in the file, given where code from `file_offset` is.

@@ -1,5 +1,7 @@
 //! Joins the parts: attaches to VMs, drains their samples on a thread and makes profiles.
 
+mod cut;
+mod drain;
 mod error;
 mod filter;
 mod follow;
@@ -13,6 +15,7 @@ mod target;
 mod vm;
 
 pub use beamprof_sampler::MAX_RATE;
+pub use drain::Status;
 pub use error::{Error, ErrorKind};
-pub use recording::{Preparation, Recording, Status};
-pub use target::{Target, VmInfo, list_vms, vms_of};
+pub use recording::{Preparation, Recording};
+pub use target::{Target, list_vms, vms_of};

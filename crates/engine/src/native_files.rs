@@ -1,8 +1,8 @@
 //! The executables and libraries of all VMs. Each is opened, and its rows stored, once.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use beamprof_elf::{Binary, Functions, UnwindTable, find_debug_file};
@@ -26,6 +26,12 @@ pub struct NativeFile {
 enum Identity {
     /// The same in every process.
     Vdso,
+    /// Each container of an image has a device of its own for the same files.
+    Build {
+        id: String,
+        hash: String,
+        path: PathBuf,
+    },
     File {
         device: u64,
         inode: u64,
@@ -35,13 +41,27 @@ enum Identity {
 
 #[derive(Default)]
 pub struct NativeFiles {
-    files: Vec<NativeFile>,
+    files: BTreeMap<u32, Arc<NativeFile>>,
     ids: HashMap<Identity, u32>,
+    next_id: u32,
 }
 
 impl NativeFiles {
     pub fn get(&self, id: u32) -> &NativeFile {
-        &self.files[id as usize]
+        &self.files[&id]
+    }
+
+    pub fn all(&self) -> BTreeMap<u32, Arc<NativeFile>> {
+        self.files.clone()
+    }
+
+    /// Closes the other files, and gives back the room of their rows.
+    pub fn keep_only(&mut self, used: &HashSet<u32>, store: &mut UnwindStore) {
+        self.ids.retain(|_, id| used.contains(id));
+        let unused = self.files.extract_if(.., |id, _| !used.contains(id));
+        unused
+            .filter_map(|(_, file)| file.rows)
+            .for_each(|rows| store.remove(rows));
     }
 
     /// The id of the file that `region` maps. `None` if it cannot be opened or is not ELF.
@@ -60,17 +80,20 @@ impl NativeFiles {
         }
 
         let table = UnwindTable::of(&binary);
-        let id = self.files.len() as u32;
-        self.files.push(NativeFile {
+        let file = NativeFile {
             info: Arc::new(BinaryInfo {
                 path: path.to_string_lossy().into_owned(),
                 build_id: binary.build_id.clone(),
+                hash: binary.head_tail_hash(),
             }),
             rows: store.add(&table)?,
             functions: table.functions,
             debug_file: debug_file(process, &binary, path),
             binary,
-        });
+        };
+        let id = self.next_id;
+        self.next_id += 1;
+        self.files.insert(id, Arc::new(file));
         self.ids.insert(identity, id);
         Ok(Some(id))
     }
@@ -84,12 +107,20 @@ fn open(process: &LiveProcess, region: &Region) -> Option<(Identity, Binary)> {
     }
     let file = process.open_mapped(region).ok()?;
     let facts = file.metadata().ok()?;
-    let identity = Identity::File {
-        device: facts.dev(),
-        inode: facts.ino(),
-        modified: (facts.mtime(), facts.mtime_nsec()),
+    let binary = Binary::from_file(file)?;
+    let identity = match binary.build_id.clone().zip(binary.head_tail_hash()) {
+        Some((id, hash)) => Identity::Build {
+            id,
+            hash,
+            path: region.path.clone()?,
+        },
+        None => Identity::File {
+            device: facts.dev(),
+            inode: facts.ino(),
+            modified: (facts.mtime(), facts.mtime_nsec()),
+        },
     };
-    Some((identity, Binary::from_file(file)?))
+    Some((identity, binary))
 }
 
 /// From the VM's file system, or else from ours: debug files are often only on the host.

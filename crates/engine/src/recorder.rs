@@ -1,16 +1,18 @@
 //! The state of a recording: its VMs and their samples so far.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, SystemTime};
 
 use beamprof_erts::LayoutError;
-use beamprof_profile::{Aggregate, Counters, Labels, Limits, Profile};
+use beamprof_profile::{Aggregate, Counters, Labels, Limits, VmInfo};
 use beamprof_sampler::{SampleQueue, Sampler};
 use beamprof_unwind::SampleView;
 
+use crate::cut::Cut;
+use crate::drain::Status;
 use crate::filter::ProcessFilter;
 use crate::stack::{self, RawFrame};
-use crate::symbolize::symbolize;
-use crate::vm::{Shared, Vm};
+use crate::vm::{Shared, Vm, sample_clock};
 use crate::{Error, Target};
 
 /// Ends a batch even if samples keep coming.
@@ -23,11 +25,21 @@ pub struct Recorder {
     pub queue: SampleQueue,
     pub vms: Vec<Vm>,
     /// How many VMs were ever attached.
-    pub attached: u32,
+    attached: u32,
     filter: ProcessFilter,
+    stretch: Stretch,
+    /// Samples that were taken and lost before this stretch.
+    earlier: (u64, u64),
+}
+
+/// All since the start or the last reset.
+#[derive(Clone, Default)]
+struct Stretch {
+    /// On the samples' clock.
+    start: u64,
     samples: Aggregate<RawFrame>,
-    pub counters: Counters,
-    started: (SystemTime, Instant),
+    counters: Counters,
+    exited_vms: BTreeMap<u32, VmInfo>,
 }
 
 /// What came of trying to attach.
@@ -53,9 +65,8 @@ impl Recorder {
             vms: Vec::new(),
             attached: 0,
             filter: ProcessFilter::new(processes),
-            samples: Aggregate::default(),
-            counters: Counters::default(),
-            started: (SystemTime::now(), Instant::now()),
+            stretch: Stretch::default(),
+            earlier: (0, 0),
         })
     }
 
@@ -68,12 +79,8 @@ impl Recorder {
             Err(error) if target.may_be_booting(&error) => return Ok(Attempt::Booting),
             layout => layout?,
         };
-        self.vms.push(Vm::attach(
-            self.attached,
-            target.process,
-            layout,
-            &mut self.shared,
-        )?);
+        self.vms
+            .push(Vm::attach(self.attached, target, layout, &mut self.shared)?);
         self.attached += 1;
         Ok(Attempt::Attached)
     }
@@ -97,9 +104,20 @@ impl Recorder {
     }
 
     pub fn start(&mut self) -> Result<(), Error> {
-        self.shared.sampler.start()?;
-        self.started = (SystemTime::now(), Instant::now());
-        Ok(())
+        self.stretch.start = sample_clock();
+        Ok(self.shared.sampler.start()?)
+    }
+
+    pub fn stop(&mut self) {
+        self.shared.sampler.stop();
+    }
+
+    pub fn status(&self) -> Status {
+        Status {
+            samples: self.earlier.0 + self.stretch.counters.samples,
+            attached: self.attached,
+            vms: self.vms.iter().map(|vm| vm.info.clone()).collect(),
+        }
     }
 
     /// Takes one batch of samples, and gives their number.
@@ -113,10 +131,10 @@ impl Recorder {
             .collect();
         samples.sort_by_key(|sample| (sample.header.vm, sample.header.time));
 
-        self.counters.lost += (records.len() - samples.len()) as u64;
+        self.stretch.counters.lost += (records.len() - samples.len()) as u64;
         for samples in samples.chunk_by(|first, second| first.header.vm == second.header.vm) {
             let Some(vm) = self.vms.iter_mut().find(|vm| vm.id == samples[0].header.vm) else {
-                self.counters.lost += samples.len() as u64;
+                self.stretch.counters.lost += samples.len() as u64;
                 continue;
             };
             if let Err(error) = vm.begin_batch(samples, &mut self.shared) {
@@ -130,11 +148,17 @@ impl Recorder {
                         activity: activity.name(),
                         ..labels
                     };
-                    let is_whole =
-                        self.samples
-                            .add(&frames, &labels, RawFrame::Other, &Limits::default());
-                    self.counters.folded += u64::from(!is_whole);
-                    stack::count(&frames, &mut self.counters);
+                    // One that was still on its way at a reset counts as the first after it.
+                    let time = sample.header.time.saturating_sub(self.stretch.start);
+                    let is_whole = self.stretch.samples.add(
+                        &frames,
+                        &labels,
+                        time,
+                        RawFrame::Other,
+                        &Limits::default(),
+                    );
+                    self.stretch.counters.folded += u64::from(!is_whole);
+                    stack::count(&frames, &mut self.stretch.counters);
                 }
             }
         }
@@ -156,6 +180,7 @@ impl Recorder {
             .vms
             .extract_if(.., |vm| exited.contains(&vm.process.pid()))
         {
+            self.stretch.exited_vms.insert(vm.id, vm.info.clone());
             vm.detach(&mut self.shared);
         }
         exited
@@ -165,19 +190,49 @@ impl Recorder {
         (0..MAX_BATCHES_IN_QUEUE).all(|_| self.drain() == MAX_BATCH);
     }
 
-    pub fn finish(mut self) -> Result<Profile, Error> {
-        self.shared.sampler.stop();
-        let duration = self.started.1.elapsed();
+    /// With `reset`, the next cut starts where this one ends.
+    pub fn cut(&mut self, reset: bool) -> Result<Cut, Error> {
         self.drain_all();
-        self.counters.lost += self.queue.lost()?;
-        let samples = symbolize(&self.samples, &self.shared.files, &mut self.shared.warnings);
-        Ok(Profile {
-            start: self.started.0,
+        let lost = self.queue.lost()?;
+        let (now, end) = (SystemTime::now(), sample_clock());
+        let files = self.shared.files.all();
+        let newly_lost = lost - self.earlier.1;
+        let (mut stretch, warnings) = if reset {
+            self.earlier = (self.status().samples, lost);
+            self.reset(end)
+        } else {
+            (self.stretch.clone(), self.shared.warnings.clone())
+        };
+        stretch.counters.lost += newly_lost;
+        let duration = Duration::from_nanos(end - stretch.start);
+        let running = self.vms.iter().map(|vm| (vm.id, vm.info.clone()));
+        Ok(Cut {
+            start: now - duration,
             duration,
             period: Duration::from_nanos(self.shared.sampler.period()),
-            samples,
-            counters: self.counters,
-            warnings: self.shared.warnings.into_iter().collect(),
+            samples: stretch.samples,
+            counters: stretch.counters,
+            warnings,
+            vms: stretch.exited_vms.into_iter().chain(running).collect(),
+            files,
         })
+    }
+
+    fn reset(&mut self, start: u64) -> (Stretch, BTreeSet<String>) {
+        let used = self.vms.iter().flat_map(Vm::file_ids).collect();
+        let Shared {
+            sampler,
+            files,
+            warnings,
+        } = &mut self.shared;
+        files.keep_only(&used, &mut sampler.unwind_store);
+        let next = Stretch {
+            start,
+            ..Stretch::default()
+        };
+        (
+            std::mem::replace(&mut self.stretch, next),
+            std::mem::take(warnings),
+        )
     }
 }

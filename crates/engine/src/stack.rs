@@ -155,6 +155,7 @@ pub fn labels(vm: &mut Vm, sample: &SampleView) -> Labels {
         None => Default::default(),
     };
     Labels {
+        vm: vm.id,
         os_pid: vm.process.pid(),
         thread_name: String::from_utf8_lossy(thread_name).into(),
         activity: Activity::Other.name(),

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io::BufReader;
+use std::sync::Arc;
 
 use beamprof_elf::Symbolizer;
 use beamprof_profile::{Aggregate, Frame, FrameKind};
 
 use crate::kernel_symbols;
-use crate::native_files::{NativeFile, NativeFiles};
+use crate::native_files::NativeFile;
 use crate::stack::RawFrame;
 
 const HIDDEN_KERNEL: &str = "kernel functions have no names: /proc/kallsyms hides its addresses. \
@@ -22,7 +23,7 @@ struct Named {
 
 pub fn symbolize(
     samples: &Aggregate<RawFrame>,
-    files: &NativeFiles,
+    files: &BTreeMap<u32, Arc<NativeFile>>,
     warnings: &mut BTreeSet<String>,
 ) -> Aggregate<Frame> {
     let mut kernel_addresses = BTreeSet::new();
@@ -40,7 +41,7 @@ pub fn symbolize(
     let kernel_names = kernel_names(&kernel_addresses, warnings);
     let mut native_names = HashMap::new();
     for (id, addresses) in native_addresses {
-        let file = files.get(id);
+        let file = &files[&id];
         let symbolizer = Symbolizer::new(&file.binary, file.debug_file.as_ref());
         native_names.extend(
             addresses

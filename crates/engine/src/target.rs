@@ -6,6 +6,8 @@ use beamprof_elf::Binary;
 use beamprof_erts::{Image, Layout, LayoutError, Release};
 use beamprof_process::{LiveProcess, Region, discovery};
 
+use beamprof_profile::VmInfo;
+
 use crate::Error;
 
 /// A VM's tables are all there within a fraction of this, even on a busy machine.
@@ -72,14 +74,32 @@ impl Target {
         matches!(error, Error::Layout { .. }) && self.process.age().is_ok_and(|age| age < BOOT_TIME)
     }
 
-    fn node_name(&self) -> Option<String> {
+    pub(crate) fn node_name_buffer(&self) -> Option<u64> {
         Image::read(
             &self.process,
             &self.regions().ok()?,
             &self.executable,
             self.bias,
         )
-        .node_name()
+        .node_name_buffer()
+    }
+
+    /// Without the node's name, which can change.
+    pub(crate) fn info(&self) -> VmInfo {
+        VmInfo {
+            otp_release: Some(self.release.otp),
+            ..process_info(&self.process)
+        }
+    }
+}
+
+fn process_info(process: &LiveProcess) -> VmInfo {
+    VmInfo {
+        pid: process.pid(),
+        started: process.started().unwrap_or_default(),
+        executable: process.executable_path().ok(),
+        cgroups: process.cgroups().ok(),
+        ..VmInfo::default()
     }
 }
 
@@ -106,20 +126,15 @@ pub fn vms_of(pid: u32) -> Result<Vec<u32>, Error> {
     }
 }
 
-pub struct VmInfo {
-    pub pid: u32,
-    /// `None` also if its memory may not be read.
-    pub node: Option<String>,
-}
-
 /// The running VMs. A process that only has a VM's name is left out.
 pub fn list_vms() -> Vec<VmInfo> {
     let vms = discovery::all_vms()
         .into_iter()
         .filter_map(|pid| match Target::open(pid) {
             Ok(target) => Some(VmInfo {
-                pid,
-                node: target.node_name(),
+                node: (target.node_name_buffer())
+                    .and_then(|it| Image::node_name(&target.process, it)),
+                ..target.info()
             }),
             Err(
                 Error::NoSuchProcess(_)
@@ -128,7 +143,7 @@ pub fn list_vms() -> Vec<VmInfo> {
                     ..
                 },
             ) => None,
-            Err(_) => Some(VmInfo { pid, node: None }),
+            Err(_) => LiveProcess::open(pid).ok().as_ref().map(process_info),
         });
     vms.collect()
 }

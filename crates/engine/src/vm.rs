@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use beamprof_erts::{Layout, Resolver};
+use beamprof_erts::{Image, Layout, Resolver};
 use beamprof_process::{LiveProcess, Region, overlap};
+use beamprof_profile::VmInfo;
 use beamprof_sampler::Sampler;
 use beamprof_unwind::kernel::VmKey;
 use beamprof_unwind::{MAX_MAPPINGS, Mapping, Outcome, SampleView};
 
-use crate::Error;
 use crate::native_files::NativeFiles;
+use crate::{Error, Target};
 
 /// Mappings are read again this often while samples arrive, and at once when one needs it.
 const MAPPINGS_LIFETIME: Duration = Duration::from_secs(1);
@@ -55,6 +56,8 @@ pub struct Vm {
     key: VmKey,
     pub process: LiveProcess,
     pub resolver: Resolver,
+    pub info: VmInfo,
+    node_name_buffer: Option<u64>,
     native_code: Vec<NativeCode>,
     /// Where libraries were until the mappings last changed.
     unloaded: Vec<Range<u64>>,
@@ -65,10 +68,12 @@ pub struct Vm {
 impl Vm {
     pub fn attach(
         id: u32,
-        process: LiveProcess,
+        target: Target,
         layout: Layout,
         shared: &mut Shared,
     ) -> Result<Self, Error> {
+        let (info, node_name_buffer) = (target.info(), target.node_name_buffer());
+        let process = target.process;
         let (namespace_inode, pid) = process
             .namespaced_pid()
             .map_err(Error::reading(process.pid()))?;
@@ -80,11 +85,14 @@ impl Vm {
             },
             process,
             resolver: Resolver::new(layout, sample_clock),
+            info,
+            node_name_buffer,
             native_code: Vec::new(),
             unloaded: Vec::new(),
             generated_code: Vec::new(),
             mappings_read: Instant::now(),
         };
+        vm.read_node_name();
         vm.resolver.find_dictionary_keys(&vm.process, true);
         vm.resolver.begin_batch(&vm.process, &[]);
         match vm.start_sampling(shared) {
@@ -109,6 +117,20 @@ impl Vm {
         shared.sampler.remove_vm(self.key, self.id);
     }
 
+    /// A node gets its name while it boots, or later. It keeps it here when it shuts down.
+    pub fn read_node_name(&mut self) {
+        let name = (self.node_name_buffer).and_then(|it| Image::node_name(&self.process, it));
+        if self.info.node.is_none() || name.as_ref().is_some_and(|it| it != "nonode@nohost") {
+            self.info.node = name;
+        }
+    }
+
+    pub fn file_ids(&self) -> impl Iterator<Item = u32> {
+        self.native_code
+            .iter()
+            .filter_map(|code| Some(code.file?.0))
+    }
+
     /// Catches up with the code that was loaded and unloaded while `samples` were taken.
     pub fn begin_batch(
         &mut self,
@@ -116,6 +138,7 @@ impl Vm {
         shared: &mut Shared,
     ) -> Result<(), Error> {
         self.resolver.begin_batch(&self.process, samples);
+        self.read_node_name();
         if self.resolver.find_dictionary_keys(&self.process, false) {
             self.publish(shared)?;
         }
@@ -274,7 +297,7 @@ impl Vm {
 }
 
 /// The clock of the samples' times, in nanoseconds.
-fn sample_clock() -> u64 {
+pub fn sample_clock() -> u64 {
     let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

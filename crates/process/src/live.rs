@@ -61,12 +61,17 @@ impl LiveProcess {
         rustix::event::poll(&mut descriptors, Some(&Timespec::default())) == Ok(1)
     }
 
-    pub fn age(&self) -> io::Result<Duration> {
+    /// Since the machine booted.
+    pub fn started(&self) -> io::Result<Duration> {
         let stat = procfs::process::Process::new(self.pid as i32).and_then(|it| it.stat());
-        let started = stat.map_err(io_error)?.starttime as f64 / procfs::ticks_per_second() as f64;
+        let ticks = stat.map_err(io_error)?.starttime;
+        Ok(Duration::from_secs(ticks) / procfs::ticks_per_second() as u32)
+    }
+
+    pub fn age(&self) -> io::Result<Duration> {
         let now = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
         let now = Duration::new(now.tv_sec as u64, now.tv_nsec as u32);
-        Ok(now.saturating_sub(Duration::from_secs_f64(started)))
+        Ok(now.saturating_sub(self.started()?))
     }
 
     pub fn regions(&self) -> io::Result<Vec<Region>> {
@@ -83,6 +88,17 @@ impl LiveProcess {
 
     pub fn root(&self) -> io::Result<Root> {
         Root::at(self.entry("root"))
+    }
+
+    pub fn cgroups(&self) -> io::Result<String> {
+        Ok(String::from_utf8_lossy(&fs::read(self.entry("cgroup"))?).into_owned())
+    }
+
+    /// Where its executable is or was, in its own file system.
+    pub fn executable_path(&self) -> io::Result<String> {
+        let path = fs::read_link(self.entry("exe"))?;
+        let path = path.to_string_lossy();
+        Ok(path.strip_suffix(" (deleted)").unwrap_or(&path).to_owned())
     }
 
     /// Its executable, even if that has been deleted or replaced.

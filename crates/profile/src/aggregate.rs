@@ -13,6 +13,8 @@ pub struct Limits {
     pub label_sets: usize,
     /// Distinct pairs of a stack and labels.
     pub entries: usize,
+    /// Samples whose time is kept.
+    pub times: usize,
 }
 
 impl Default for Limits {
@@ -22,6 +24,7 @@ impl Default for Limits {
             stack_slots: 4_000_000,
             label_sets: 50_000,
             entries: 250_000,
+            times: 500_000,
         }
     }
 }
@@ -31,6 +34,7 @@ const SHARE_FOR_WHOLE: usize = 80;
 const SHARE_WITHOUT_PID: usize = 95;
 
 /// Counts of samples, with each distinct frame, stack and set of labels stored once.
+#[derive(Clone)]
 pub struct Aggregate<F> {
     frames: IndexSet<F>,
     /// Indices into `frames`, innermost first.
@@ -38,17 +42,20 @@ pub struct Aggregate<F> {
     stack_slots: usize,
     label_sets: IndexSet<Labels>,
     counts: IndexMap<(u32, u32), u64>,
+    /// An index into `counts`, and when that sample was taken.
+    times: Vec<(u32, u64)>,
 }
 
 impl<F> Default for Aggregate<F> {
     fn default() -> Self {
-        let (frames, stacks, label_sets, counts) = Default::default();
+        let (frames, stacks, label_sets, counts, times) = Default::default();
         Self {
             frames,
             stacks,
             stack_slots: 0,
             label_sets,
             counts,
+            times,
         }
     }
 }
@@ -56,31 +63,51 @@ impl<F> Default for Aggregate<F> {
 impl<F: Hash + Eq + Clone> Aggregate<F> {
     /// Counts a sample. Past the limits it gives up the pid, then the process's names or the stack
     /// (for the frame `other`), and then both. False if it gave up anything.
-    pub fn add(&mut self, stack: &[F], labels: &Labels, other: F, limits: &Limits) -> bool {
-        if self.add_within(stack, labels, limits, SHARE_FOR_WHOLE) {
-            return true;
+    pub fn add(
+        &mut self,
+        stack: &[F],
+        labels: &Labels,
+        time: u64,
+        other: F,
+        limits: &Limits,
+    ) -> bool {
+        let (entry, is_whole) = self.count_somewhere(stack, labels, other, limits);
+        if self.times.len() < limits.times {
+            self.times.push((entry as u32, time));
         }
-        let without_pid = labels.without_pid();
-        if self.add_within(stack, &without_pid, limits, SHARE_WITHOUT_PID) {
-            return without_pid == *labels;
-        }
-        let (other, fewest) = ([other], labels.fewest());
-        if !(self.add_within(stack, &fewest, limits, SHARE_WITHOUT_PID)
-            || self.add_within(&other, &without_pid, limits, 100))
-        {
-            // There are only as many of these as VMs times activities.
-            self.count(&other, &fewest, 1);
-        }
-        false
+        is_whole
     }
 
-    fn add_within(
+    fn count_somewhere(
+        &mut self,
+        stack: &[F],
+        labels: &Labels,
+        other: F,
+        limits: &Limits,
+    ) -> (usize, bool) {
+        if let Some(entry) = self.count_within(stack, labels, limits, SHARE_FOR_WHOLE) {
+            return (entry, true);
+        }
+        let without_pid = labels.without_pid();
+        if let Some(entry) = self.count_within(stack, &without_pid, limits, SHARE_WITHOUT_PID) {
+            return (entry, without_pid == *labels);
+        }
+        let (other, fewest) = ([other], labels.fewest());
+        let entry = self
+            .count_within(stack, &fewest, limits, SHARE_WITHOUT_PID)
+            .or_else(|| self.count_within(&other, &without_pid, limits, 100))
+            // There are only as many of these as VMs times activities.
+            .unwrap_or_else(|| self.count(&other, &fewest));
+        (entry, false)
+    }
+
+    fn count_within(
         &mut self,
         stack: &[F],
         labels: &Labels,
         limits: &Limits,
         percent: usize,
-    ) -> bool {
+    ) -> Option<usize> {
         let frames: Option<Box<[u32]>> = stack
             .iter()
             .map(|frame| Some(self.frames.get_index_of(frame)? as u32))
@@ -92,9 +119,9 @@ impl<F: Hash + Eq + Clone> Aggregate<F> {
         let key = stack_index
             .zip(labels_index)
             .map(|(stack, labels)| (stack as u32, labels as u32));
-        if let Some(count) = key.and_then(|key| self.counts.get_mut(&key)) {
+        if let Some((entry, _, count)) = key.and_then(|key| self.counts.get_full_mut(&key)) {
             *count += 1;
-            return true;
+            return Some(entry);
         }
 
         let has_room = |used: usize, limit: usize| 100 * used < percent * limit;
@@ -104,13 +131,10 @@ impl<F: Hash + Eq + Clone> Aggregate<F> {
                 || *labels == labels.fewest())
             && (stack_index.is_some() || has_room(self.stack_slots, limits.stack_slots))
             && (frames.is_some() || has_room(self.frames.len(), limits.frames));
-        if fits {
-            self.count(stack, labels, 1);
-        }
-        fits
+        fits.then(|| self.count(stack, labels))
     }
 
-    fn count(&mut self, stack: &[F], labels: &Labels, count: u64) {
+    fn count(&mut self, stack: &[F], labels: &Labels) -> usize {
         let stack = stack
             .iter()
             .map(|frame| self.intern(frame.clone()))
@@ -119,7 +143,14 @@ impl<F: Hash + Eq + Clone> Aggregate<F> {
             self.intern_stack(stack),
             self.label_sets.insert_full(labels.clone()).0 as u32,
         );
-        *self.counts.entry(key).or_default() += count;
+        self.add_to_entry(key, 1)
+    }
+
+    fn add_to_entry(&mut self, key: (u32, u32), count: u64) -> usize {
+        let entry = self.counts.entry(key);
+        let index = entry.index();
+        *entry.or_default() += count;
+        index
     }
 
     fn intern(&mut self, frame: F) -> u32 {
@@ -153,6 +184,16 @@ impl<F: Hash + Eq + Clone> Aggregate<F> {
             .map(|(&(stack, labels), &count)| (stack, labels, count))
     }
 
+    /// The times of each of [`Self::entries`], as far as they were kept.
+    pub fn times(&self) -> Vec<Vec<u64>> {
+        let mut times = vec![Vec::new(); self.counts.len()];
+        for &(entry, time) in &self.times {
+            times[entry as usize].push(time);
+        }
+        times.iter_mut().for_each(|it| it.sort_unstable());
+        times
+    }
+
     /// Replaces each frame with any number of others. Stacks that become equal are merged.
     pub fn expand<G: Hash + Eq + Clone>(
         &self,
@@ -181,12 +222,15 @@ impl<F: Hash + Eq + Clone> Aggregate<F> {
                 )
             })
             .collect();
-        for (stack, labels, count) in self.entries() {
-            *result
-                .counts
-                .entry((stacks[stack as usize], labels))
-                .or_default() += count;
-        }
+        let entries: Vec<usize> = (self.entries())
+            .map(|(stack, labels, count)| {
+                result.add_to_entry((stacks[stack as usize], labels), count)
+            })
+            .collect();
+        let times = self.times.iter();
+        result
+            .times
+            .extend(times.map(|&(entry, time)| (entries[entry as usize] as u32, time)));
         result
     }
 }
@@ -200,6 +244,7 @@ mod tests {
 
     fn labels(pid: u32, name: u32) -> Labels {
         Labels {
+            vm: 0,
             os_pid: 1,
             thread_name: "scheduler".into(),
             activity: if pid.is_multiple_of(2) {
@@ -228,10 +273,11 @@ mod tests {
     #[test]
     fn expanding_merges_equal_stacks_and_keeps_labels_apart() {
         let mut addresses = Aggregate::default();
-        for (leaf, pid) in [(11, 1), (11, 1), (12, 1), (12, 2)] {
+        for (leaf, pid, time) in [(11, 1, 5), (11, 1, 8), (12, 1, 6), (12, 2, 7)] {
             assert!(addresses.add(
                 &[leaf, 20],
                 &labels(pid, 0),
+                time,
                 OTHER_STACK,
                 &Limits::default()
             ));
@@ -249,6 +295,7 @@ mod tests {
         );
         assert_eq!(names.stacks().collect::<Vec<_>>(), [[0, 1, 2]]);
         assert_eq!(names.entries().collect::<Vec<_>>(), [(0, 0, 3), (0, 1, 1)]);
+        assert_eq!(names.times(), [vec![5, 6, 8], vec![7]]);
     }
 
     const SMALL: Limits = Limits {
@@ -256,13 +303,14 @@ mod tests {
         stack_slots: 400,
         label_sets: 100,
         entries: 300,
+        times: 1000,
     };
 
     #[test]
     fn too_many_pids_cost_only_the_pids() {
         let mut samples = Aggregate::default();
         let whole = (0..10_000)
-            .filter(|&pid| samples.add(&[pid % 5, 9], &labels(pid, 0), OTHER_STACK, &SMALL))
+            .filter(|&pid| samples.add(&[pid % 5, 9], &labels(pid, 0), 0, OTHER_STACK, &SMALL))
             .count();
         assert_eq!(whole, 80);
         assert_eq!(
@@ -291,6 +339,7 @@ mod tests {
                 samples.add(
                     &stack,
                     &labels(value(4, round % 2), value(8, 0)),
+                    round.into(),
                     OTHER_STACK,
                     &SMALL,
                 );
@@ -302,6 +351,7 @@ mod tests {
                 samples.label_sets.len() <= SMALL.label_sets + 2
                     && samples.counts.len() <= SMALL.entries + 2
             );
+            assert_eq!(samples.times().concat().len(), SMALL.times);
             assert_eq!(total(&samples, |_, _| true), 10_000);
             assert_eq!(total(&samples, |_, it| it.activity == "gc"), 5000);
             assert_eq!(

@@ -14,6 +14,8 @@ pub enum FrameKind {
 pub struct BinaryInfo {
     pub path: String,
     pub build_id: Option<String>,
+    /// OpenTelemetry's hash of its head, tail and length.
+    pub hash: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

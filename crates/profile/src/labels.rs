@@ -6,6 +6,8 @@ pub const OTHER: &str = "[other]";
 /// Who a sample belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Labels {
+    /// Tells apart VMs that had the same pid.
+    pub vm: u32,
     pub os_pid: u32,
     pub thread_name: Arc<str>,
     pub activity: &'static str,

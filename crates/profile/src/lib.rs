@@ -3,6 +3,7 @@
 mod aggregate;
 mod frame;
 mod labels;
+mod vm;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -10,6 +11,7 @@ use std::time::{Duration, SystemTime};
 pub use aggregate::{Aggregate, Limits};
 pub use frame::{BinaryInfo, Frame, FrameKind};
 pub use labels::Labels;
+pub use vm::VmInfo;
 
 /// What became of the samples. A sample can be both truncated and failed.
 #[derive(Clone, Debug, Default)]
@@ -32,8 +34,11 @@ pub struct Profile {
     pub duration: Duration,
     /// The CPU time that one sample stands for.
     pub period: Duration,
+    /// Their times are nanoseconds since `start`.
     pub samples: Aggregate<Frame>,
     pub counters: Counters,
     /// What the user should know about it, such as a VM that was left out.
     pub warnings: Vec<String>,
+    /// By [`Labels::vm`].
+    pub vms: BTreeMap<u32, VmInfo>,
 }

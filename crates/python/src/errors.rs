@@ -1,5 +1,3 @@
-use std::borrow::Borrow;
-
 use beamprof_engine::{Error, ErrorKind};
 use pyo3::{PyErr, import_exception};
 
@@ -8,8 +6,7 @@ import_exception!(beamprof._errors, PrivilegeError);
 import_exception!(beamprof._errors, TargetError);
 import_exception!(beamprof._errors, UsageError);
 
-pub fn to_python(error: impl Borrow<Error>) -> PyErr {
-    let error = error.borrow();
+pub fn to_python(error: Error) -> PyErr {
     let message = error.to_string();
     match error.kind() {
         ErrorKind::Argument => UsageError::new_err(message),

@@ -1,20 +1,23 @@
 //! The module `beamprof._native`. Its types are in `python/beamprof/_native.pyi`.
 
 mod errors;
+mod flame_graph;
 mod profile;
 
 #[pyo3::pymodule]
 mod _native {
-    use std::sync::{Mutex, OnceLock};
-    use std::time::Duration;
+    use std::os::fd::AsRawFd;
+    use std::sync::Mutex;
 
     use beamprof_engine as engine;
-    use beamprof_profile::Profile;
     use pyo3::exceptions::PyRuntimeError;
     use pyo3::prelude::*;
     use pyo3::types::PyDict;
 
     use crate::errors::to_python;
+    #[pymodule_export]
+    use crate::flame_graph::flame_graph_svg;
+    use crate::profile::{self, RawVm};
 
     #[pymodule_export]
     const MAX_RATE: u32 = engine::MAX_RATE;
@@ -25,10 +28,10 @@ mod _native {
     }
 
     #[pyfunction]
-    fn list_vms(py: Python) -> Vec<(u32, Option<String>)> {
+    fn list_vms(py: Python) -> Vec<RawVm> {
         py.detach(engine::list_vms)
-            .into_iter()
-            .map(|vm| (vm.pid, vm.node))
+            .iter()
+            .map(profile::vm)
             .collect()
     }
 
@@ -60,7 +63,7 @@ mod _native {
             Ok(Self(Mutex::new(Some(preparation))))
         }
 
-        fn attach(&self, py: Python, pid: u32) -> PyResult<()> {
+        fn attach(&self, py: Python, pid: u32) -> PyResult<bool> {
             self.step(py, |it| Some(it.as_mut()?.attach(pid)))
         }
 
@@ -69,9 +72,7 @@ mod _native {
         }
 
         fn start(&self, py: Python) -> PyResult<Recording> {
-            self.step(py, |it| {
-                Some(it.take()?.start().map(|it| Recording(it, OnceLock::new())))
-            })
+            self.step(py, |it| Some(it.take()?.start().map(Recording)))
         }
 
         fn close(&self, py: Python) {
@@ -80,37 +81,37 @@ mod _native {
     }
 
     #[pyclass(frozen)]
-    struct Recording(
-        engine::Recording,
-        OnceLock<Option<Result<Profile, engine::Error>>>,
-    );
+    struct Recording(engine::Recording);
 
     #[pymethods]
     impl Recording {
-        fn wait(&self, py: Python, seconds: f64) -> bool {
-            py.detach(|| {
-                self.0
-                    .wait(Duration::try_from_secs_f64(seconds).unwrap_or_default())
-                    .has_ended
-            })
+        /// Readable once nothing is left to sample. Waiting for it in Python honours Ctrl-C.
+        fn fileno(&self) -> i32 {
+            self.0.ended().as_raw_fd()
         }
 
         #[getter]
         fn samples(&self) -> u64 {
-            self.0.wait(Duration::ZERO).samples
+            self.0.status().samples
         }
 
         #[getter]
         fn attached(&self) -> u32 {
-            self.0.wait(Duration::ZERO).attached
+            self.0.status().attached
         }
 
-        /// The result is kept, so that a Ctrl-C that interrupts the caller does not lose it.
-        fn stop<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-            let result = py.detach(|| self.1.get_or_init(|| self.0.stop())).as_ref();
-            let result = result
-                .ok_or_else(|| PyRuntimeError::new_err("the recording was already stopped"))?;
-            crate::profile::to_python(py, result.as_ref().map_err(to_python)?)
+        #[getter]
+        fn vms(&self) -> Vec<RawVm> {
+            self.0.status().vms.iter().map(profile::vm).collect()
+        }
+
+        fn snapshot<'py>(&self, py: Python<'py>, reset: bool) -> PyResult<Bound<'py, PyDict>> {
+            let result = py.detach(|| self.0.snapshot(reset));
+            profile::to_python(py, &result.map_err(to_python)?)
+        }
+
+        fn stop(&self, py: Python) -> PyResult<()> {
+            py.detach(|| self.0.stop()).map_err(to_python)
         }
     }
 }

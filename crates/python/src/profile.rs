@@ -1,14 +1,48 @@
 //! A profile as plain Python values.
 
+use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
 
-use beamprof_profile::{Frame, FrameKind, Labels, Profile};
+use beamprof_profile::{Frame, FrameKind, Labels, Profile, VmInfo};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
+/// Pid, start in nanoseconds since boot, node, release, executable and cgroups.
+pub type RawVm = (
+    u32,
+    u64,
+    Option<String>,
+    Option<u32>,
+    Option<String>,
+    Option<String>,
+);
+
+pub fn vm(info: &VmInfo) -> RawVm {
+    let VmInfo {
+        pid,
+        started,
+        node,
+        otp_release,
+        executable,
+        cgroups,
+    } = info.clone();
+    (
+        pid,
+        started.as_nanos() as u64,
+        node,
+        otp_release,
+        executable,
+        cgroups,
+    )
+}
+
 pub fn to_python<'py>(py: Python<'py>, profile: &Profile) -> PyResult<Bound<'py, PyDict>> {
     let frames = profile.samples.frames().map(|it| frame(py, it));
-    let label_sets = profile.samples.label_sets().map(|it| labels(py, it));
+    let label_sets = profile
+        .samples
+        .label_sets()
+        .map(|it| Ok((it.vm, labels(py, it)?)));
+    let vms = profile.vms.iter().map(|(id, info)| (id, vm(info)));
 
     let counters = PyDict::new(py);
     counters.set_item("samples", profile.counters.samples)?;
@@ -33,6 +67,8 @@ pub fn to_python<'py>(py: Python<'py>, profile: &Profile) -> PyResult<Bound<'py,
     result.set_item("stacks", profile.samples.stacks().collect::<Vec<_>>())?;
     result.set_item("label_sets", label_sets.collect::<PyResult<Vec<_>>>()?)?;
     result.set_item("samples", profile.samples.entries().collect::<Vec<_>>())?;
+    result.set_item("times", profile.samples.times())?;
+    result.set_item("vms", vms.collect::<BTreeMap<_, _>>())?;
     result.set_item("counters", counters)?;
     result.set_item("warnings", &profile.warnings)?;
     Ok(result)
@@ -56,6 +92,7 @@ fn frame<'py>(py: Python<'py>, frame: &Frame) -> PyResult<Bound<'py, PyTuple>> {
         binary.map(|it| &it.path),
         binary.and_then(|it| it.build_id.as_ref()),
         frame.code.as_ref().map(|(_, address)| address),
+        binary.and_then(|it| it.hash.as_ref()),
     )
         .into_pyobject(py)
 }

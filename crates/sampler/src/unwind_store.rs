@@ -1,5 +1,7 @@
 //! The kernel's copy of the unwind rows and rules, which all VMs share.
 
+use std::collections::BTreeMap;
+
 use aya::maps::{Array, MapData};
 use beamprof_elf::UnwindTable;
 use beamprof_unwind::kernel::{MAX_ROWS, MAX_RULES, ROWS_PER_BLOCK, RowBlock};
@@ -21,7 +23,8 @@ pub struct UnwindStore {
     rows: Array<MapData, Plain<RowBlock>>,
     rules: Array<MapData, Plain<Rule>>,
     stored_rules: IndexSet<Rule>,
-    used_blocks: u32,
+    /// The first block of each file, and its number of blocks.
+    used_blocks: BTreeMap<u32, u32>,
 }
 
 impl UnwindStore {
@@ -34,26 +37,29 @@ impl UnwindStore {
             rows,
             rules,
             stored_rules: IndexSet::from([Rule::UNKNOWN]),
-            used_blocks: 0,
+            used_blocks: BTreeMap::new(),
         }
     }
 
     /// `None` if there is no room.
     pub fn add(&mut self, table: &UnwindTable) -> Result<Option<StoredRows>, Error> {
-        let first = self.used_blocks * ROWS_PER_BLOCK;
-        let new_rules = table.rules.difference(&self.stored_rules).count();
-        if table.rows.len() > (MAX_ROWS - first) as usize
-            || self.stored_rules.len() + new_rules > MAX_RULES as usize
-        {
-            return Ok(None);
+        if table.rows.is_empty() {
+            return Ok(Some(StoredRows::default()));
         }
+        let blocks = table.rows.len().div_ceil(ROWS_PER_BLOCK as usize) as u32;
+        let rules = self.stored_rules.len() + table.rules.difference(&self.stored_rules).count();
+        let Some(first) =
+            first_gap(&self.used_blocks, blocks).filter(|_| rules <= MAX_RULES as usize)
+        else {
+            return Ok(None);
+        };
 
         let numbers: Vec<u32> = table
             .rules
             .iter()
             .map(|&rule| self.add_rule(rule))
             .collect::<Result<_, _>>()?;
-        for rows in table.rows.chunks(ROWS_PER_BLOCK as usize) {
+        for (index, rows) in (first..).zip(table.rows.chunks(ROWS_PER_BLOCK as usize)) {
             let mut block = RowBlock::zeroed();
             for (stored, row) in block.iter_mut().zip(rows) {
                 *stored = Row {
@@ -61,13 +67,20 @@ impl UnwindStore {
                     ..*row
                 };
             }
-            self.rows.set(self.used_blocks, Plain(block), 0)?;
-            self.used_blocks += 1;
+            self.rows.set(index, Plain(block), 0)?;
         }
+        self.used_blocks.insert(first, blocks);
         Ok(Some(StoredRows {
-            first,
+            first: first * ROWS_PER_BLOCK,
             count: table.rows.len() as u32,
         }))
+    }
+
+    /// Gives back the room of rows that no VM uses any more.
+    pub fn remove(&mut self, rows: StoredRows) {
+        if rows.count > 0 {
+            self.used_blocks.remove(&(rows.first / ROWS_PER_BLOCK));
+        }
     }
 
     fn add_rule(&mut self, rule: Rule) -> Result<u32, Error> {
@@ -77,4 +90,30 @@ impl UnwindStore {
         }
         Ok(number as u32)
     }
+}
+
+fn first_gap(used: &BTreeMap<u32, u32>, blocks: u32) -> Option<u32> {
+    let starts = std::iter::once(0).chain(used.iter().map(|(first, count)| first + count));
+    let ends = used.keys().copied().chain([MAX_ROWS / ROWS_PER_BLOCK]);
+    let mut gaps = starts.zip(ends);
+    gaps.find(|(start, end)| end - start >= blocks)
+        .map(|(start, _)| start)
+}
+
+#[test]
+fn rows_go_into_the_first_gap_that_fits() {
+    let all = MAX_ROWS / ROWS_PER_BLOCK;
+    let used = BTreeMap::from([(2, 3), (9, all - 15)]);
+    let found = [2, 3, 4, 5, 6, 7].map(|blocks| first_gap(&used, blocks));
+    assert_eq!(
+        found,
+        [
+            Some(0),
+            Some(5),
+            Some(5),
+            Some(all - 6),
+            Some(all - 6),
+            None
+        ]
+    );
 }

@@ -1,0 +1,33 @@
+"""From the extension's plain values to a `Profile`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from beamprof import _vm
+from beamprof._profile import Counters, Frame, Profile, Sample
+
+if TYPE_CHECKING:
+    from beamprof._native import RawProfile
+
+
+def from_native(raw: RawProfile) -> Profile:
+    frames = [Frame(*fields) for fields in raw["frames"]]
+    stacks = [tuple(frames[index] for index in stack) for stack in raw["stacks"]]
+    resources = {key: _vm.attributes(_vm.from_native(vm)) for key, vm in raw["vms"].items()}
+    start, last_moment = raw["start_ns"], max(raw["duration_ns"] - 1, 0)
+
+    def sample(stack: int, label_set: int, count: int, times: list[int]) -> Sample:
+        vm, labels = raw["label_sets"][label_set]
+        timestamps = tuple(start + min(time, last_moment) for time in times)
+        return Sample(stacks[stack], labels, count, resources.get(vm, {}), timestamps)
+
+    entries = zip(raw["samples"], raw["times"], strict=True)
+    return Profile(
+        samples=tuple(sample(*entry, times) for entry, times in entries),
+        counters=Counters(**raw["counters"]),
+        start_ns=start,
+        duration_ns=raw["duration_ns"],
+        period_ns=raw["period_ns"],
+        warnings=tuple(raw["warnings"]),
+    )

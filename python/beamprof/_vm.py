@@ -1,0 +1,84 @@
+"""A running VM, and the attributes that describe it."""
+
+from __future__ import annotations
+
+import functools
+import re
+import socket
+import uuid
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
+
+from beamprof import _native
+
+if TYPE_CHECKING:
+    from beamprof._native import RawVm
+
+_UNNAMED_NODE = "nonode@nohost"
+# Docker, containerd, CRI-O and Podman use 64 digits; ECS on Fargate a task's 32 and a number.
+_CONTAINER = re.compile(r"[/:-]([0-9a-f]{64}|[0-9a-f]{32}-\d+)(?:\.scope)?(?=/|$)")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Vm:
+    """A BEAM VM. What may not be read, or does not apply, is ``None``."""
+
+    pid: int
+    node: str | None = None
+    otp_release: int | None = None
+    executable: str | None = None
+    """As the VM sees it, which can be inside a container."""
+    container_id: str | None = None
+    instance_id: str = ""
+    """A UUID that no other VM has, also one with the same pid."""
+
+
+def find_vms() -> list[Vm]:
+    """The VMs that are running in this pid namespace and those below it."""
+    return [from_native(raw) for raw in _native.list_vms()]
+
+
+def from_native(raw: RawVm) -> Vm:
+    pid, started_ns, node, otp_release, executable, cgroups = raw
+    return Vm(
+        pid=pid,
+        node=node,
+        otp_release=otp_release,
+        executable=executable,
+        container_id=container_id(cgroups or ""),
+        instance_id=str(uuid.uuid5(_boot_id(), f"{pid} {started_ns}")),
+    )
+
+
+def container_id(cgroups: str) -> str | None:
+    """The innermost container that the text of ``/proc/PID/cgroup`` names."""
+    found = (_CONTAINER.findall(line) for line in cgroups.splitlines())
+    return next((ids[-1] for ids in found if ids), None)
+
+
+def attributes(vm: Vm) -> dict[str, str | int]:
+    """By OpenTelemetry's semantic conventions."""
+    node = None if vm.node == _UNNAMED_NODE else vm.node
+    program = vm.executable and PurePosixPath(vm.executable).name
+    known: dict[str, str | int | None] = {
+        "service.name": (node or "").partition("@")[0] or f"unknown_service:{program or 'beam'}",
+        "service.instance.id": vm.instance_id,
+        "host.name": socket.gethostname(),
+        "container.id": vm.container_id,
+        "process.pid": vm.pid,
+        "process.executable.name": program,
+        "process.executable.path": vm.executable,
+        "process.runtime.name": "BEAM",
+        "process.runtime.version": vm.otp_release and str(vm.otp_release),
+        "beam.node.name": node,
+    }
+    return {key: value for key, value in known.items() if value}
+
+
+@functools.cache
+def _boot_id() -> uuid.UUID:
+    try:
+        return uuid.UUID(Path("/proc/sys/kernel/random/boot_id").read_text().strip())
+    except (OSError, ValueError):
+        return uuid.uuid4()
