@@ -4,24 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import importlib
 import os
 import secrets
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, BinaryIO
 
 from beamprof._errors import OutputError, UsageError
-from beamprof._formats import folded, pprof
 
 if TYPE_CHECKING:
     from beamprof._profile import Profile
 
-_ENCODERS: dict[str, Callable[[Profile], bytes]] = {
-    ".pb.gz": pprof.encode,
-    ".folded": folded.encode,
+# Each module of ``_formats`` has ``encode(profile)``, and is imported only when it is needed.
+_FORMATS = {
+    ".pb.gz": "pprof",
+    ".html": "html",
+    ".svg": "svg",
+    ".speedscope.json": "speedscope",
+    ".folded": "folded",
 }
-ENDINGS = tuple(_ENCODERS)
+ENDINGS = tuple(_FORMATS)
 
 _CURES = {
     errno.ENOENT: "Create its directory first",
@@ -31,9 +36,9 @@ _CURES = {
 }
 
 
-def check(path: str | os.PathLike[str]) -> None:
+def check(path: str | os.PathLike[str], endings: Sequence[str] = ENDINGS) -> None:
     """Raise now what :func:`save` would raise later, and change nothing."""
-    _encoder(path)
+    _ending(path, endings)
     with _draft(path) as (draft, _):
         # An empty file fits even on a full disk.
         draft.write(b"\0")
@@ -41,7 +46,10 @@ def check(path: str | os.PathLike[str]) -> None:
 
 
 def save(profile: Profile, path: str | os.PathLike[str]) -> None:
-    content = _encoder(path)(profile)
+    write(path, format_of(path).encode(profile))
+
+
+def write(path: str | os.PathLike[str], content: bytes) -> None:
     with _draft(path) as (draft, destination):
         draft.write(content)
         draft.flush()
@@ -49,12 +57,17 @@ def save(profile: Profile, path: str | os.PathLike[str]) -> None:
         Path(draft.name).replace(destination)
 
 
-def _encoder(path: str | os.PathLike[str]) -> Callable[[Profile], bytes]:
+def format_of(path: str | os.PathLike[str]) -> ModuleType:
+    return importlib.import_module(f"beamprof._formats.{_FORMATS[_ending(path, ENDINGS)]}")
+
+
+def _ending(path: str | os.PathLike[str], endings: Sequence[str]) -> str:
     name = os.fspath(path)
-    for ending, encoder in _ENCODERS.items():
+    for ending in endings:
         if name.lower().endswith(ending):
-            return encoder
-    raise UsageError(f"cannot tell the format of {name!r}. End it in {' or '.join(_ENCODERS)}")
+            return ending
+    choice = f"{', '.join(endings[:-1])} or {endings[-1]}"
+    raise UsageError(f"cannot tell the format of {name!r}. End it in {choice}")
 
 
 @contextlib.contextmanager

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple, TypeAlias
 
-from beamprof import _output
+from beamprof._errors import UsageError
+
+Names: TypeAlias = str | Iterable[str] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +62,16 @@ class Counters:
     """Samples whose stack could not be finished, by reason."""
 
 
+class FunctionTime(NamedTuple):
+    """A function's samples. Each stands for the profile's ``period_ns``."""
+
+    function: str
+    own: int
+    """Those that are charged to it."""
+    total: int
+    """Those that have it anywhere on the stack."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Profile:
     """The samples of one recording."""
@@ -75,6 +87,57 @@ class Profile:
     mode: Literal["cpu", "wall"] = "cpu"
     """Whether the samples stand for time on a CPU, or for time that passed."""
 
+    # The modules that do the work need these classes, so each is imported where it is used.
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> Profile:
+        """Read a pprof file, gzipped or not, of up to 256 MiB once inflated."""
+        from beamprof import _input
+
+        return _input.load(path)
+
+    @staticmethod
+    def merge(profiles: Iterable[Profile]) -> Profile:
+        """All their samples, at the lowest of their rates, over the time that they cover."""
+        from beamprof import _merge
+
+        return _merge.merge(profiles)
+
+    def filter(
+        self,
+        predicate: Callable[[Sample], object] | None = None,
+        *,
+        process: Names = None,
+        activity: Names = None,
+        function: Names = None,
+    ) -> Profile:
+        """The samples that pass every given test. Of several names, any one will do.
+
+        :param process: a registered name, pid, label or initial call.
+        :param activity: such as ``gc``, or in a wall-clock profile a status.
+        :param function: one that is anywhere on the stack. The arity can be left out, and ``*``
+            stands for any text.
+        """
+        from beamprof import _selection
+
+        return _selection.select(self, predicate, process, activity, function)
+
+    def top(self, limit: int | None = 10, *, native: bool = False) -> list[FunctionTime]:
+        """The functions with the most samples of their own.
+
+        A sample is charged to its innermost Erlang function, or without one to its activity, such
+        as ``[scheduler]``. With ``native``, it is charged to its innermost frame of any kind.
+        """
+        from beamprof import _analysis
+
+        if limit is not None and (type(limit) is not int or limit < 0):
+            raise UsageError(f"a limit is a number of functions, or None for all, not {limit!r}")
+        stack_of = _analysis.whole_stack if native else _analysis.erlang_stack
+        found = _analysis.functions(self.samples, stack_of)
+        return [FunctionTime(it.name, it.own, it.total) for it in found[:limit]]
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the profile atomically, in the format that the ending of ``path`` names."""
+        from beamprof import _output
+
         _output.save(self, path)

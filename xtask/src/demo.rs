@@ -18,7 +18,8 @@ pub fn run(sh: &Shell) -> Result<()> {
     cmd!(sh, "erlc -o {output} examples/shop/shop.erl").run()?;
     let record = tools::as_root(sh, python)?
         .args(["-m", "beamprof", "record", "-o"])
-        .arg(format!("{OUTPUT}/shop.pb.gz"));
+        .arg(format!("{OUTPUT}/shop.pb.gz"))
+        .args(["-o", &format!("{OUTPUT}/shop.html")]);
     Ok(record
         .args([
             "--", "erl", "-noshell", "-pa", OUTPUT, "-run", "shop", "main",

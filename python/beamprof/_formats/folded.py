@@ -2,18 +2,56 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from beamprof import _analysis
+from beamprof._profile import Profile, Sample
 from beamprof._text import printable
 
 if TYPE_CHECKING:
-    from beamprof._profile import Profile
+    from beamprof._diff import Comparison
+
+# A separator, a comment's start, and a space that would be trimmed or would start a count.
+_SYNTAX = re.compile(r";|^[# ]| (?=[\d.]*$)")
 
 
 def encode(profile: Profile) -> bytes:
+    return "".join(f"{line}\n" for line in lines(profile)).encode()
+
+
+def encode_comparison(comparison: Comparison) -> bytes:
+    return "".join(f"{stack} {old} {new}\n" for stack, old, new in pairs(comparison)).encode()
+
+
+def lines(profile: Profile) -> list[str]:
+    counts = _counts(profile, _analysis.whole_stack)
+    return [f"{stack} {count}" for stack, count in sorted(counts.items())]
+
+
+def pairs(comparison: Comparison) -> list[tuple[str, int, int]]:
+    """Each stack's counts, the old one scaled to the new recording's length and rate."""
+    old, new = (_counts(it, comparison.stack_of) for it in (comparison.before, comparison.after))
+    scale = comparison.yardstick.periods[1] / comparison.yardstick.periods[0]
+    result, exact, given = [], 0.0, 0
+    for stack in sorted(old.keys() | new.keys()):
+        # Rounded one by one, the many stacks with a single sample would all err the same way.
+        exact += old[stack] * scale
+        result.append((stack, round(exact) - given, new[stack]))
+        given = round(exact)
+    return result
+
+
+@lru_cache(1 << 16)
+def field(function: str) -> str:
+    return _SYNTAX.sub(lambda found: rf"\x{ord(found[0]):02X}", printable(function))
+
+
+def _counts(profile: Profile, stack_of: Callable[[Sample], _analysis.Stack]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for sample in profile.samples:
-        names = (frame.function.replace(";", r"\x3B") for frame in reversed(sample.stack))
-        counts[printable(";".join(names))] += sample.count
-    return "".join(f"{stack} {count}\n" for stack, count in sorted(counts.items())).encode()
+        counts[";".join([field(it.function) for it in reversed(stack_of(sample))])] += sample.count
+    return counts

@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 import gzip
 import json
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
 from beamprof._formats.pprof_schema import profile_message
 
@@ -15,28 +15,40 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 # pprof does not show a comment that starts with "#".
-_FACTS_PREFIX = "# beamprof "
+FACTS_PREFIX = "# beamprof "
 # Frames without a file are in a mapping that names their kind.
-_MAPPING_NAMES = {"beam": "[beam]", "native": "[jit]", "kernel": "[kernel]", "marker": "[marker]"}
+MAPPING_NAMES: dict[Literal["beam", "native", "kernel", "marker"], str] = {
+    "beam": "[beam]",
+    "native": "[jit]",
+    "kernel": "[kernel]",
+    "marker": "[marker]",
+}
+RESOURCE_LABEL = "beamprof.resource"
 
 
 def encode(profile: Profile) -> bytes:
     writer = _Writer()
     message = writer.message
     message.sample_type.add(type=writer.string("samples"), unit=writer.string("count"))
-    message.sample_type.add(type=writer.string("cpu"), unit=writer.string("nanoseconds"))
+    message.sample_type.add(type=writer.string(profile.mode), unit=writer.string("nanoseconds"))
     message.period_type.CopyFrom(message.sample_type[1])
     message.period = profile.period_ns
     message.time_nanos = profile.start_ns
     message.duration_nanos = profile.duration_ns
-    facts = {"format": FORMAT_VERSION, "counters": dataclasses.asdict(profile.counters)}
-    comments = [_FACTS_PREFIX + json.dumps(facts), *profile.warnings]
-    message.comment.extend(map(writer.string, comments))
 
     # The first mapping counts as the program.
-    writer.mapping(_MAPPING_NAMES["beam"], None)
+    writer.mapping(MAPPING_NAMES["beam"], None, None)
     for sample in profile.samples:
         writer.add(sample, profile.period_ns)
+
+    facts = {
+        "format": FORMAT_VERSION,
+        "counters": dataclasses.asdict(profile.counters),
+        "resources": [dict(resource) for resource in writer.resources],
+        "binaries": writer.binary_hashes,
+    }
+    comments = [FACTS_PREFIX + json.dumps(facts), *profile.warnings]
+    message.comment.extend(map(writer.string, comments))
     return gzip.compress(message.SerializeToString(), compresslevel=6, mtime=0)
 
 
@@ -45,8 +57,10 @@ class _Writer:
 
     def __init__(self) -> None:
         self.message: Any = profile_message()()
+        self.resources: dict[tuple[tuple[str, str | int], ...], int] = {}
+        self.binary_hashes: dict[int, str] = {}
         self._strings: dict[str, int] = {}
-        self._mappings: dict[tuple[str, str | None], Any] = {}
+        self._mappings: dict[tuple[str, str | None, str | None], Any] = {}
         self._functions: dict[tuple[str, str | None], int] = {}
         self._locations: dict[tuple[Frame, ...], int] = {}
         self.string("")
@@ -58,9 +72,16 @@ class _Writer:
         )
         for key, value in sample.labels.items():
             if isinstance(value, int):
-                entry.label.add(key=self.string(key), num=value)
+                # Without a unit, a zero could not be told from an empty text.
+                unit = self.string(None if value else "count")
+                entry.label.add(key=self.string(key), num=value, num_unit=unit)
             else:
                 entry.label.add(key=self.string(key), str=self.string(value))
+        if position := self._resource(sample.resource):
+            entry.label.add(key=self.string(RESOURCE_LABEL), num=position)
+
+    def _resource(self, attributes: Mapping[str, str | int]) -> int:
+        return self.resources.setdefault(tuple(attributes.items()), len(self.resources))
 
     def string(self, text: str | None) -> int:
         text = text or ""
@@ -69,9 +90,10 @@ class _Writer:
             self.message.string_table.append(text)
         return self._strings[text]
 
-    def mapping(self, name: str, build_id: str | None) -> Any:
-        if (name, build_id) not in self._mappings:
-            self._mappings[name, build_id] = self.message.mapping.add(
+    def mapping(self, name: str, build_id: str | None, binary_hash: str | None) -> Any:
+        key = name, build_id, binary_hash
+        if key not in self._mappings:
+            self._mappings[key] = self.message.mapping.add(
                 id=len(self._mappings) + 1,
                 filename=self.string(name),
                 build_id=self.string(build_id),
@@ -81,7 +103,9 @@ class _Writer:
                 has_line_numbers=True,
                 has_inline_frames=True,
             )
-        return self._mappings[name, build_id]
+            if binary_hash:
+                self.binary_hashes[self._mappings[key].id] = binary_hash
+        return self._mappings[key]
 
     def _function(self, frame: Frame) -> int:
         key = frame.function, frame.file
@@ -99,7 +123,8 @@ class _Writer:
         if frames not in self._locations:
             self._locations[frames] = len(self._locations) + 1
             real = frames[-1]
-            mapping = self.mapping(real.binary or _MAPPING_NAMES[real.kind], real.build_id)
+            name = real.binary or MAPPING_NAMES[real.kind]
+            mapping = self.mapping(name, real.build_id, real.binary_hash)
             mapping.memory_limit = max(mapping.memory_limit, (real.address or 0) + 1)
             location = self.message.location.add(
                 id=self._locations[frames], mapping_id=mapping.id, address=real.address

@@ -24,7 +24,12 @@ _MESSAGES: dict[str, list[tuple[str, int, str | list[str]]]] = {
     ],
     "ValueType": [("type", 1, "int64"), ("unit", 2, "int64")],
     "Sample": [("location_id", 1, ["uint64"]), ("value", 2, ["int64"]), ("label", 3, ["Label"])],
-    "Label": [("key", 1, "int64"), ("str", 2, "int64"), ("num", 3, "int64")],
+    "Label": [
+        ("key", 1, "int64"),
+        ("str", 2, "int64"),
+        ("num", 3, "int64"),
+        ("num_unit", 4, "int64"),
+    ],
     "Mapping": [
         ("id", 1, "uint64"),
         ("memory_limit", 3, "uint64"),

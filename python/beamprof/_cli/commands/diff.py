@@ -1,0 +1,50 @@
+"""``beamprof diff``"""
+
+from __future__ import annotations
+
+import argparse
+
+from beamprof import _output
+from beamprof._cli import arguments, console, saved
+from beamprof._errors import InputError
+
+_ENDINGS = (".html", ".svg", ".folded")
+
+
+def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
+    parser = commands.add_parser(
+        "diff",
+        help="compare two saved profiles",
+        description="Show which functions take more or less time per second of recording.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("old", metavar="OLD", help="the profile from before the change")
+    parser.add_argument("new", metavar="NEW", help="the profile from after it")
+    parser.add_argument(
+        "--native",
+        action="store_true",
+        help="compare native and kernel functions too, instead of counting them as their caller",
+    )
+    saved.add_options(parser, _ENDINGS)
+
+
+def run(options: argparse.Namespace, command: list[str] | None) -> int:
+    # Every command's module is imported at start, and `record` needs none of these.
+    from beamprof._diff import Comparison
+    from beamprof._diff_summary import summary
+
+    names = options.old, options.new
+    saved.check(list(names), options.output, command)
+    for path in options.output:
+        _output.check(path, _ENDINGS)
+    old, new = map(saved.load, names)
+    comparison = Comparison(old, new, names, lambda it: saved.narrow(it, options), options.native)
+    if (old.samples or new.samples) and not comparison.changes:
+        raise InputError(saved.nothing_matches(options))
+
+    for path in options.output:
+        _output.write(path, _output.format_of(path).encode_comparison(comparison))
+        console.say(f"wrote {path}")
+    if not options.output:
+        console.show(summary(comparison))
+    return 0

@@ -1,0 +1,68 @@
+// Numbers and elements. Text only ever enters the page as text nodes.
+
+const $ = (selector) => document.querySelector(selector);
+
+const whole = (value) => value.toLocaleString("en-US");
+const tenths = (value) =>
+  value.toLocaleString("en-US", { minimumFractionDigits: 1, maximumFractionDigits: 1 });
+const signed = (value) => (value < 0 ? "−" : "+") + tenths(Math.abs(value));
+const percent = (part, all) => `${tenths(all ? (100 * part) / all : 0)}%`;
+const plural = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+const duration = (seconds) =>
+  seconds < 1 ? `${whole(Math.round(1000 * seconds))} ms` : `${tenths(seconds)} s`;
+
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children.filter((child) => child !== null));
+  return made;
+}
+
+function swatch(color) {
+  const made = element("span", "swatch");
+  made.style.background = color;
+  return made;
+}
+
+/** A percentage, on a bar of that length. */
+function shareCell(part, all) {
+  const cell = element("td", "number share", percent(part, all));
+  cell.style.setProperty("--share", `${all ? (100 * part) / all : 0}%`);
+  cell.title = plural(part, "sample");
+  return cell;
+}
+
+/** A cell whose text may be cut short. */
+function textCell(className, text) {
+  return Object.assign(element("td", className, text), { title: text });
+}
+
+/** A row that can be chosen. `cells` gets the cell that holds its button, and gives all cells. */
+function choiceRow({ key, label, title, isChosen, choose, cells }) {
+  const button = element("button", "", ...label);
+  button.dataset.key = key;
+  button.setAttribute("aria-pressed", isChosen);
+  const cell = Object.assign(element("td", "", button), { title });
+  const row = element("tr", isChosen ? "choice chosen" : "choice", ...cells(cell));
+  row.addEventListener("click", choose);
+  return row;
+}
+
+/** Replaces a table's rows and keeps the focus. Tab stops once in it, and arrows do the rest. */
+function fillTable(body, rows) {
+  const focused = body.contains(document.activeElement) && document.activeElement.dataset.key;
+  body.replaceChildren(...rows);
+  const buttons = [...body.querySelectorAll("button")];
+  const again = buttons.find((button) => button.dataset.key === focused);
+  const stop = again ?? body.querySelector(".chosen button") ?? buttons[0];
+  for (const button of buttons) button.tabIndex = button === stop ? 0 : -1;
+  again?.focus({ preventScroll: true });
+  body.onkeydown = (event) => {
+    const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+    const next = step && buttons[buttons.indexOf(event.target) + step];
+    if (!next) return;
+    event.preventDefault();
+    [event.target.tabIndex, next.tabIndex] = [-1, 0];
+    next.focus();
+  };
+}

@@ -1,0 +1,180 @@
+// What the reader has chosen, and the controls that change it.
+
+const state = {
+  group: null,
+  process: null,
+  activity: null,
+  isInverted: false,
+  isFolded: !data.native,
+  hasOldWidths: false,
+  search: "",
+  function: null,
+};
+const everything = Tally.of(allSamples);
+// The samples that pass the filters, their tally and their functions.
+let shown = null;
+
+const graph = new Graph({
+  select(box) {
+    if (box.function) showDetails(box.describe(), "this frame", shown.all);
+    else showFunction();
+  },
+  zoom: () => ($("#reset").disabled = graph.zoomed === graph.root),
+  tooltip: (box) => tooltipFor(box, shown.all),
+});
+const table = new FunctionTable((called) => {
+  graph.selected = null;
+  highlight({ function: called });
+});
+
+function update(change) {
+  Object.assign(state, change);
+  chooseStacks(state.isFolded);
+  const isOfProcess = ({ group, process }) =>
+    (!state.group || group === state.group) && (!state.process || process === state.process);
+  const isOfActivity = ({ activity }) => !state.activity || activity === state.activity;
+  const ofProcess = allSamples.filter(isOfProcess);
+  const samples = ofProcess.filter(isOfActivity);
+  shown = { samples, all: Tally.of(samples), rows: functionRows(samples) };
+
+  // Each of these two is narrowed by the other's choice, and not by its own.
+  showActivities(ofProcess, state.activity, (activity) => update({ activity }));
+  showProcesses(allSamples.filter(isOfActivity), state, update);
+  const view = { isInverted: state.isInverted, measure: state.hasOldWidths ? "before" : "count" };
+  graph.show(Box.root(samples, view), !("isInverted" in change || "group" in change));
+  for (const [selector, key] of TOGGLES) $(selector).setAttribute("aria-pressed", state[key]);
+  showFilters();
+  const isStillThere = shown.rows.some((row) => row.function === state.function);
+  highlight({ function: isStillThere ? state.function : null });
+}
+
+/** The search and the chosen function change no figure. */
+function highlight(change) {
+  Object.assign(state, change);
+  const wanted = state.search.toLowerCase();
+  const isFound = functions.map(({ name }) => name.toLowerCase().includes(wanted));
+  const rows = shown.rows.filter((row) => isFound[row.function.id]);
+  table.show(rows, shown.all, state.function);
+  if (state.function) graph.mark((called) => called === state.function);
+  else graph.mark(wanted ? (called) => isFound[called?.id] : null);
+  if (!graph.selected) showFunction();
+
+  const hasMatch = ({ stack }) => stack.some((frame) => isFound[frames[frame].function.id]);
+  const matched = wanted && figureInWords(Tally.of(shown.samples.filter(hasMatch)), shown.all);
+  $("#matches").value = wanted && (rows.length ? matched : "No match");
+}
+
+/** Until the reader chooses one, it is the first in the table. */
+function showFunction() {
+  const called = state.function ?? table.first;
+  const positionIn = (stack) => stack.findIndex((frame) => frames[frame].function === called);
+  showDetails(called && describe(called, shown.samples, positionIn), "all calls", shown.all);
+}
+
+function showFilters() {
+  const chips = [
+    [state.group?.name, { group: null, process: null }],
+    [state.process?.name, { process: null }],
+    [state.activity, { activity: null }],
+  ].flatMap(([name, undo]) => {
+    if (!name) return [];
+    const chip = Object.assign(element("button", "", `× ${name}`), { title: "Remove this filter" });
+    chip.addEventListener("click", () => update(undo));
+    return [chip];
+  });
+  $("#filters").replaceChildren(...chips);
+  const part = `${whole(shown.all.count)} of ${plural(everything.count, "sample")}`;
+  const samples = chips.length ? part : plural(everything.count, "sample");
+  $("#showing").textContent = isComparison ? changeInWords(shown.all) : samples;
+}
+
+function showHeader() {
+  const { seconds, samples } = data.recordings.at(-1);
+  const time = samples * data.periodSeconds;
+  const load = `${(time / seconds).toFixed(2)} cores on average`;
+  const parts = [data.mode === "cpu" ? "CPU profile" : "Wall-clock profile", duration(seconds)];
+  if (data.mode === "cpu" && seconds) parts.push(load);
+  document.title = `${data.title} · beamprof`;
+  $("#title").textContent = data.title;
+  $("#headline").textContent = data.conclusion ?? parts.join(" · ");
+
+  const sum = (count) => data.recordings.reduce((all, recording) => all + count(recording), 0);
+  const troubles = [
+    [sum((it) => it.lost), "lost sample"],
+    [sum((it) => it.failed), "incomplete stack"],
+    [sum((it) => it.warnings.length), "warning"],
+  ].filter(([count]) => count);
+  $("#alert").textContent = troubles.map((trouble) => plural(...trouble)).join(", ");
+  $("#alert").hidden = !troubles.length;
+}
+
+function showLegend() {
+  const used = new Set(functions.map(({ language }) => language));
+  const entries = isComparison
+    ? Object.entries({ more: "More time", less: "Less time", marker: "No significant change" })
+    : Object.entries(LANGUAGES).filter(([language]) => language !== "marker" && used.has(language));
+  const items = entries.map(([color, name]) => element("li", "", swatch(`var(--${color})`), name));
+  $("#legend").replaceChildren(...items);
+}
+
+function setTheme(isDark) {
+  document.documentElement.dataset.theme = isDark ? "dark" : "light";
+  $("#theme").textContent = isDark ? "Light" : "Dark";
+  if (graph.root) graph.draw();
+}
+
+function stepBack() {
+  if (graph.zoomed !== graph.root && document.activeElement !== $("#search")) {
+    graph.zoom(graph.root);
+  } else if (state.search || state.function) {
+    $("#search").value = "";
+    highlight({ search: "", function: null });
+  } else if (document.activeElement === $("#search")) {
+    $("#graph").focus();
+  } else {
+    update({ group: null, process: null, activity: null });
+  }
+}
+
+const TOGGLES = [
+  ["#invert", "isInverted"],
+  ["#fold", "isFolded"],
+  ["#old-widths", "hasOldWidths"],
+];
+const KEYS = new Map([
+  ["Escape", stepBack],
+  ["/", () => $("#search").select()],
+  ["i", () => $("#invert").click()],
+  ["n", () => $("#fold").click()],
+  ["?", () => $("#help").showModal()],
+]);
+
+for (const [selector, key] of TOGGLES) {
+  $(selector).addEventListener("click", () => update({ [key]: !state[key] }));
+}
+$("#reset").addEventListener("click", () => {
+  graph.zoom(graph.root);
+  $("#graph").focus();
+});
+$("#search").addEventListener("input", ({ target }) => {
+  graph.selected = null;
+  highlight({ search: target.value.trim(), function: null });
+});
+$("#show-help").addEventListener("click", KEYS.get("?"));
+$("#theme").addEventListener("click", () => setTheme(document.documentElement.dataset.theme !== "dark"));
+document.addEventListener("keydown", (event) => {
+  const isTyping = event.target === $("#search") && event.key !== "Escape";
+  const isForTheBrowser = event.ctrlKey || event.metaKey || event.altKey || $("#help").open;
+  if (isTyping || isForTheBrowser || !KEYS.has(event.key)) return;
+  event.preventDefault();
+  KEYS.get(event.key)();
+});
+
+const darkScheme = matchMedia("(prefers-color-scheme: dark)");
+darkScheme.addEventListener("change", ({ matches }) => setTheme(matches));
+setTheme(darkScheme.matches);
+$("#old-widths").hidden = $("#help-diff").hidden = !isComparison;
+showHeader();
+showLegend();
+showFacts();
+update({});
