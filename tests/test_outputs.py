@@ -1,23 +1,23 @@
 """The files, as their real consumers read them."""
 
+import json
 import os
 import re
 import subprocess
+from collections import Counter
+from xml.etree import ElementTree
 
 import beamprof
+import jsonschema
 import pytest
-from support import builds, cli
+from beamprof import _output
+from support import builds, cli, profiles
 from support.stacks import count, within
-from support.vm import Variant, Vm
 
 
 @pytest.fixture(scope="module")
 def profile(code_for, nif_library):
-    with Vm(Variant(28).erl, code_for(28)) as vm:
-        vm.load_nif(nif_library)
-        for workload in [("chain", "run"), ("odd_names", "run"), ("workloads", "nif", "burn")]:
-            vm.start(*workload)
-        return vm.record(4000)
+    return profiles.mixed(code_for(28), nif_library)
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +81,54 @@ def test_control_characters_in_a_native_name_stay_text(tmp_path):
         samples=(sample,), counters=beamprof.Counters(), start_ns=0, duration_ns=1, period_ns=1
     ).save(tmp_path / "cpu.folded")
     assert (tmp_path / "cpu.folded").read_text() == "a\\nb\\x1b\\u2028 3\n"
+
+
+@pytest.mark.parametrize("name", ["ends in 12", "ends in 1.5", "# comment", " ", "a;b"])
+def test_no_name_is_taken_for_a_count_or_a_comment(name, tmp_path):
+    profiles.made_up({(name,): 3, ("other",): 1}).save(tmp_path / "cpu.svg")
+    titles = [it.text for it in ElementTree.parse(tmp_path / "cpu.svg").findall(".//{*}title")]
+    assert f"{name} (3 samples, 75.00%)" in [it.encode().decode("unicode_escape") for it in titles]
+
+
+def test_speedscopes_schema_accepts_the_file_and_it_has_every_stack(profile, tmp_path):
+    viewer = builds.tool("speedscope") / "node_modules/speedscope/dist/release"
+    schema = json.loads((viewer / "file-format-schema.json").read_text())
+    profile.save(tmp_path / "cpu.speedscope.json")
+    document = json.loads((tmp_path / "cpu.speedscope.json").read_text())
+    jsonschema.validate(document, schema)
+    assert not jsonschema.Draft7Validator(schema).is_valid(document | {"profiles": [{}]})
+
+    (sampled,), frames = document["profiles"], document["shared"]["frames"]
+    stacks, expected = Counter(), Counter()
+    for stack, weight in zip(sampled["samples"], sampled["weights"], strict=True):
+        stacks[tuple(frames[index]["name"] for index in stack)] += weight
+    for sample in profile.samples:
+        expected[tuple(frame.function for frame in reversed(sample.stack))] += sample.count
+    assert stacks == expected
+
+
+def test_every_format_gives_the_same_total(busy_vm, tmp_path):
+    def html(path):
+        data = json.loads(re.search(r'application/json">(.*)</script>', path.read_text())[1])
+        return sum(sample[3] for sample in data["samples"])
+
+    def pprof(path):
+        return re.search(r"Total samples = (\d+)", cli.pprof(path, "-top", "-sample_index=0"))[1]
+
+    readers = {
+        ".pb.gz": pprof,
+        ".html": html,
+        ".svg": lambda path: ElementTree.parse(path).find("{*}svg").get("total_samples"),
+        ".speedscope.json": lambda it: sum(json.loads(it.read_text())["profiles"][0]["weights"]),
+        ".folded": lambda path: cli.folded(path).total(),
+    }
+    assert tuple(readers) == _output.ENDINGS
+    outputs = [f"--output={tmp_path}/cpu{ending}" for ending in readers]
+    summary = cli.run("record", "-p", busy_vm.pid, "-d", "0.5", "-r", "999", *outputs).stdout
+    total = int(re.search(r"^([\d,]+) samples in", summary, re.M)[1].replace(",", ""))
+    totals = {ending: int(read(tmp_path / f"cpu{ending}")) for ending, read in readers.items()}
+    assert totals == dict.fromkeys(readers, total)
+    assert total > 0
 
 
 def test_saving_keeps_a_link_and_the_files_mode_and_owner(profile, tmp_path):

@@ -14,8 +14,9 @@ def say(message: str) -> None:
     _write(sys.stderr, f"beamprof: {printable(message)}\n")
 
 
-def show(data: str) -> None:
-    _write(sys.stdout, f"{data}\n")
+def show(data: str) -> bool:
+    """False if nobody is there to read it."""
+    return _write(sys.stdout, f"{data}\n")
 
 
 def progress(line: str) -> None:
@@ -24,9 +25,9 @@ def progress(line: str) -> None:
         _write(sys.stderr, _CLEAR_LINE + line)
 
 
-def _write(stream: TextIO | None, text: str) -> None:
+def _write(stream: TextIO | None, text: str) -> bool:
     if stream is None:
-        return
+        return False
     try:
         stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
         stream.flush()
@@ -34,3 +35,5 @@ def _write(stream: TextIO | None, text: str) -> None:
         # Or Python would fail again when it flushes at exit.
         with contextlib.suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return False
+    return True

@@ -45,6 +45,4 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
     for path in options.output:
         _output.write(path, _output.format_of(path).encode_comparison(comparison))
         console.say(f"wrote {path}")
-    if not options.output:
-        console.show(summary(comparison))
-    return 0
+    return 0 if options.output or console.show(summary(comparison)) else 1

@@ -41,6 +41,4 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
     for path in options.output:
         profile.save(path)
         console.say(f"wrote {path}")
-    if not options.output:
-        console.show(summary(profile))
-    return 0
+    return 0 if options.output or console.show(summary(profile)) else 1

@@ -6,7 +6,8 @@ const whole = (value) => value.toLocaleString("en-US");
 const tenths = (value) =>
   value.toLocaleString("en-US", { minimumFractionDigits: 1, maximumFractionDigits: 1 });
 const signed = (value) => (value < 0 ? "−" : "+") + tenths(Math.abs(value));
-const percent = (part, all) => `${tenths(all ? (100 * part) / all : 0)}%`;
+const percent = (part, all) =>
+  part && part < all / 2000 ? "<0.1%" : `${tenths(all ? (100 * part) / all : 0)}%`;
 const plural = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 const duration = (seconds) =>
   seconds < 1 ? `${whole(Math.round(1000 * seconds))} ms` : `${tenths(seconds)} s`;
@@ -26,15 +27,17 @@ function swatch(color) {
 
 /** A percentage, on a bar of that length. */
 function shareCell(part, all) {
-  const cell = element("td", "number share", percent(part, all));
+  const cell = element("td", "number", element("span", "share", percent(part, all)));
   cell.style.setProperty("--share", `${all ? (100 * part) / all : 0}%`);
   cell.title = plural(part, "sample");
   return cell;
 }
 
-/** A cell whose text may be cut short. */
-function textCell(className, text) {
-  return Object.assign(element("td", className, text), { title: text });
+/** Where room is short, the file's name gives way and the line's number stays. */
+function placeText(place) {
+  const [, file, line] = place.match(/^(.*?)(:\d+)?$/);
+  const made = element("span", "place", element("span", "", file), line ?? "");
+  return Object.assign(made, { title: place });
 }
 
 /** A row that can be chosen. `cells` gets the cell that holds its button, and gives all cells. */

@@ -9,7 +9,7 @@ const LANGUAGES = {
   gleam: "Gleam",
   native: "Native",
   kernel: "Kernel",
-  marker: "Note",
+  marker: "Not a function",
 };
 
 const changeOf = (tally) => -rates(tally).change;
@@ -31,7 +31,7 @@ const PROFILE_COLUMNS = [
     cell: (row, all) => shareCell(row.total.count, all.count),
   },
   { name: "Function", className: "" },
-  { name: "Hottest line", className: "last", cell: (row) => textCell("code muted", hottestLine(row)) },
+  { name: "Hottest line", className: "last", cell: (row) => element("td", "code muted", placeText(hottestLine(row))) },
 ];
 const COMPARISON_COLUMNS = [
   {
@@ -130,7 +130,7 @@ function showDetails(about, scope, all) {
   const section = (heading, tallies) => {
     const rows = tallies.slice(0, DETAIL_ROWS).map(([key, tally]) => {
       const [name, note = ""] = key.split("\n");
-      const cell = element("td", "", withNote(element("span", "code", name), note));
+      const cell = element("td", "", withNote(element("span", "code", placeText(name)), placeText(note)));
       return element("tr", "", Object.assign(cell, { title: key }), figureCell(tally, all));
     });
     return rows.length ? [element("h3", "", heading), element("table", "", ...rows)] : [];

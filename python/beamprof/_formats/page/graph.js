@@ -2,7 +2,7 @@
 
 const ROW = 19;
 const NARROWEST = 0.75;
-const NARROWEST_WITH_TEXT = 26;
+const NARROWEST_WITH_TEXT = 34;
 const PADDING = 4;
 
 class Graph {
@@ -126,6 +126,9 @@ class Graph {
     const measure = (text) => this.#context.measureText(text).width;
     if (measure(name) <= room) return name;
     let text = name.replace(/^\w+:(?!:)|^(?:[A-Z]\w*\.)+/, "");
+    const spare = Math.floor((room - measure(text)) / measure("m")) - 2;
+    const separator = name.length - text.length - 1;
+    if (spare > 3) return `${name.slice(0, spare)}…${name.slice(separator)}`;
     if (measure(text) <= room) return text;
     do {
       const fitting = Math.floor((text.length * room) / measure(`${text}…`));

@@ -7,6 +7,8 @@ const state = {
   isInverted: false,
   isFolded: !data.native,
   hasOldWidths: false,
+  listsNative: isComparison && data.native,
+  hasErlang: true,
   search: "",
   function: null,
 };
@@ -29,7 +31,6 @@ const table = new FunctionTable((called) => {
 
 function update(change) {
   Object.assign(state, change);
-  chooseStacks(state.isFolded);
   const isOfProcess = ({ group, process }) =>
     (!state.group || group === state.group) && (!state.process || process === state.process);
   const isOfActivity = ({ activity }) => !state.activity || activity === state.activity;
@@ -40,10 +41,17 @@ function update(change) {
   // Each of these two is narrowed by the other's choice, and not by its own.
   showActivities(ofProcess, state.activity, (activity) => update({ activity }));
   showProcesses(allSamples.filter(isOfActivity), state, update);
-  const view = { isInverted: state.isInverted, measure: state.hasOldWidths ? "before" : "count" };
+  const view = {
+    isInverted: state.isInverted,
+    stacks: state.isFolded ? "folded" : "whole",
+    measure: state.hasOldWidths ? "before" : "count",
+  };
   graph.show(Box.root(samples, view), !("isInverted" in change || "group" in change));
   for (const [selector, key] of TOGGLES) $(selector).setAttribute("aria-pressed", state[key]);
   showFilters();
+  // No empty list for a filter that leaves only native code, and back again afterwards.
+  const hasErlang = isComparison || shown.rows.some((row) => row.function.isBeam);
+  if (hasErlang !== state.hasErlang) Object.assign(state, { hasErlang, listsNative: !hasErlang });
   const isStillThere = shown.rows.some((row) => row.function === state.function);
   highlight({ function: isStillThere ? state.function : null });
 }
@@ -53,13 +61,22 @@ function highlight(change) {
   Object.assign(state, change);
   const wanted = state.search.toLowerCase();
   const isFound = functions.map(({ name }) => name.toLowerCase().includes(wanted));
-  const rows = shown.rows.filter((row) => isFound[row.function.id]);
+  // The VM's own work has a panel of its own, but that one gives no verdicts.
+  const isInList = ({ isBeam, isNative }) =>
+    state.listsNative ? isNative : isBeam || (isComparison && !isNative);
+  const isListed = (called) => (wanted ? isFound[called.id] : isInList(called));
+  const rows = shown.rows.filter((row) => isListed(row.function));
+  for (const [selector, isNative] of LISTS) {
+    $(selector).setAttribute("aria-pressed", !wanted && isNative === state.listsNative);
+  }
   table.show(rows, shown.all, state.function);
   if (state.function) graph.mark((called) => called === state.function);
   else graph.mark(wanted ? (called) => isFound[called?.id] : null);
   if (!graph.selected) showFunction();
 
-  const hasMatch = ({ stack }) => stack.some((frame) => isFound[frames[frame].function.id]);
+  const hasMatch = ({ whole, folded }) =>
+    isFound[frames[folded[0]].function.id] ||
+    whole.some((frame) => isFound[frames[frame].function.id]);
   const matched = wanted && figureInWords(Tally.of(shown.samples.filter(hasMatch)), shown.all);
   $("#matches").value = wanted && (rows.length ? matched : "No match");
 }
@@ -68,7 +85,8 @@ function highlight(change) {
 function showFunction() {
   const called = state.function ?? table.first;
   const positionIn = (stack) => stack.findIndex((frame) => frames[frame].function === called);
-  showDetails(called && describe(called, shown.samples, positionIn), "all calls", shown.all);
+  const about = called && describe(called, shown.samples, stacksFor(called), positionIn);
+  showDetails(about, "all calls", shown.all);
 }
 
 function showFilters() {
@@ -141,6 +159,10 @@ const TOGGLES = [
   ["#fold", "isFolded"],
   ["#old-widths", "hasOldWidths"],
 ];
+const LISTS = [
+  ["#list-erlang", false],
+  ["#list-native", true],
+];
 const KEYS = new Map([
   ["Escape", stepBack],
   ["/", () => $("#search").select()],
@@ -151,6 +173,12 @@ const KEYS = new Map([
 
 for (const [selector, key] of TOGGLES) {
   $(selector).addEventListener("click", () => update({ [key]: !state[key] }));
+}
+for (const [selector, listsNative] of LISTS) {
+  $(selector).addEventListener("click", () => {
+    [$("#search").value, graph.selected] = ["", null];
+    highlight({ listsNative, search: "", function: null });
+  });
 }
 $("#reset").addEventListener("click", () => {
   graph.zoom(graph.root);

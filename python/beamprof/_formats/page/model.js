@@ -4,12 +4,14 @@ const data = JSON.parse($("#data").textContent);
 const isComparison = "yardstick" in data;
 
 const BEAM_LANGUAGES = ["erlang", "elixir", "gleam"];
+const NATIVE_LANGUAGES = ["native", "kernel"];
 
 const functions = data.functions.map(([name, language], id) => ({
   id,
   name,
   language,
   isBeam: BEAM_LANGUAGES.includes(language),
+  isNative: NATIVE_LANGUAGES.includes(language),
 }));
 const frames = data.frames.map(([id, file, line]) => {
   const path = data.files[file];
@@ -27,29 +29,18 @@ const processes = data.processes.map(([group, name], id) => ({
 // Stacks hold numbers of frames, innermost first. Only a comparison has counts from `before`.
 const allSamples = data.samples.map(([stack, process, activity, count, before]) => ({
   whole: data.stacks[stack],
-  folded: null,
-  stack: null,
+  folded: withoutNative(data.stacks[stack], data.activities[activity][1]),
   process: processes[process] ?? null,
   group: processes[process]?.group ?? NO_PROCESS,
   activity: data.activities[activity][0],
-  standIn: data.activities[activity][1],
   count,
   before,
 }));
 
-function withoutNative({ whole, standIn }) {
+function withoutNative(whole, standIn) {
   const start = whole.findIndex((frame) => frames[frame].function.isBeam);
   if (start < 0) return standIn === null ? whole : [standIn];
-  return whole.filter((frame, depth) => {
-    const { isBeam, language } = frames[frame].function;
-    return depth >= start && (isBeam || language === "marker");
-  });
-}
-
-function chooseStacks(isFolded) {
-  for (const sample of allSamples) {
-    sample.stack = isFolded ? (sample.folded ??= withoutNative(sample)) : sample.whole;
-  }
+  return whole.filter((frame, depth) => depth >= start && !frames[frame].function.isNative);
 }
 
 class Tally {
@@ -90,11 +81,20 @@ function guiltyLine(stack) {
   return caller ? `from ${caller.place}` : "";
 }
 
+/** An Erlang function's own samples include the native code that it calls. */
+const stacksFor = (called) => (called.isNative ? "whole" : "folded");
+
 /** Each function's own and total samples, and its own by line. */
-function functionRows(samples) {
+const functionRows = (samples) =>
+  ["folded", "whole"].flatMap((stacks) =>
+    rowsBy(samples, stacks).filter((row) => stacksFor(row.function) === stacks),
+  );
+
+function rowsBy(samples, stacks) {
   const rows = new Array(functions.length).fill(null);
   for (const sample of samples) {
-    for (const frame of sample.stack) {
+    const stack = sample[stacks];
+    for (const frame of stack) {
       const called = frames[frame].function;
       const row = (rows[called.id] ??= {
         function: called,
@@ -107,8 +107,8 @@ function functionRows(samples) {
       if (row.lastSample !== sample) row.total.add(sample);
       row.lastSample = sample;
     }
-    const innermost = rows[frames[sample.stack[0]].function.id];
-    const line = guiltyLine(sample.stack);
+    const innermost = rows[frames[stack[0]].function.id];
+    const line = guiltyLine(stack);
     innermost.own.add(sample);
     if (line) addTo((innermost.lines ??= new Map()), line, sample);
   }
@@ -116,11 +116,11 @@ function functionRows(samples) {
 }
 
 /** All about one function. `positionIn` says where it is in a sample's stack, or gives -1. */
-function describe(called, samples, positionIn) {
+function describe(called, samples, stacks, positionIn) {
   const [own, total, paths] = [new Tally(), new Tally(), new Set()];
   const [lines, callers, owners] = [new Map(), new Map(), new Map()];
   for (const sample of samples) {
-    const { stack } = sample;
+    const stack = sample[stacks];
     const position = positionIn(stack);
     if (position < 0) continue;
     total.add(sample);
@@ -156,7 +156,7 @@ class Box extends Tally {
     Object.assign(this, { function: called, parent, view, depth: parent ? parent.depth + 1 : 0 });
   }
 
-  /** `view` has `isInverted`, and in `measure` the field of a tally that gives widths. */
+  /** `view` has `isInverted`, and names a sample's `stacks` and a tally's `measure` for widths. */
   static root(samples, view) {
     return Object.assign(new Box(null, null, view).add(Tally.of(samples)), { samples });
   }
@@ -173,8 +173,9 @@ class Box extends Tally {
     if (this.#children) return this.#children;
     const found = new Map();
     for (const sample of this.samples) {
-      if (sample.stack.length <= this.depth) continue;
-      const called = frames[sample.stack[this.#position(sample.stack, this.depth + 1)]].function;
+      const stack = sample[this.view.stacks];
+      if (stack.length <= this.depth) continue;
+      const called = frames[stack[this.#position(stack, this.depth + 1)]].function;
       let child = found.get(called);
       if (!child) found.set(called, (child = new Box(called, this, this.view)));
       child.add(sample).samples.push(sample);
@@ -184,7 +185,8 @@ class Box extends Tally {
   }
 
   describe() {
-    return describe(this.function, this.samples, (stack) => this.#position(stack, this.depth));
+    const positionIn = (stack) => this.#position(stack, this.depth);
+    return describe(this.function, this.samples, this.view.stacks, positionIn);
   }
 
   /** The box that is reached by the same functions as `other` in another graph, or the nearest. */

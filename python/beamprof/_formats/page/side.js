@@ -17,16 +17,19 @@ const ACTIVITIES = {
   garbage_collecting: ["#4fae74", ""],
 };
 
+const activityOrder = tallyBy(allSamples, (sample) => sample.activity).map(([name]) => name);
 const activityStyle = (name) =>
   Object.hasOwn(ACTIVITIES, name) ? ACTIVITIES[name] : ["#9aa3b2", ""];
 
 const withNote = (name, note) => element("span", "with-note", name, element("small", "", note));
 
 function showActivities(samples, chosen, choose) {
-  const [tallies, all] = [tallyBy(samples, (sample) => sample.activity), Tally.of(samples)];
+  const [found, all] = [new Map(tallyBy(samples, (sample) => sample.activity)), Tally.of(samples)];
+  // Always the same rows, or the table below would move from under the pointer.
+  const tallies = activityOrder.map((name) => [name, found.get(name) ?? new Tally()]);
   const heading = data.mode === "cpu" ? "Activity" : "Status";
   $("#activities h2").replaceChildren(heading, element("small", "", isComparison ? "Change, ms/s" : ""));
-  const parts = tallies.map(([name, { count }]) => {
+  const parts = [...found].map(([name, { count }]) => {
     const part = element("span");
     Object.assign(part.style, { flex: `${count} 0 0`, background: activityStyle(name)[0] });
     return part;
