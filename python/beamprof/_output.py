@@ -25,6 +25,7 @@ _FORMATS = {
     ".svg": "svg",
     ".speedscope.json": "speedscope",
     ".folded": "folded",
+    ".otlp.pb": "otlp",
 }
 ENDINGS = tuple(_FORMATS)
 

@@ -86,7 +86,7 @@ class Profiler:
                     self._child = _run(self._command)
                     preparation.follow(self._child.pid)
                 elif self._all_vms:
-                    preparation.follow(None)
+                    self._follow_all(preparation)
                 self._recording = preparation.start()
 
     def wait(self, timeout: float | None = None) -> bool:
@@ -158,6 +158,10 @@ class Profiler:
         if recording is None:
             raise UsageError("this Profiler is stopped. Its last samples are in its `profile`")
         return recording
+
+    def _follow_all(self, preparation: _native.Preparation) -> None:
+        """Raises if every VM is refused. The agent overrides it to go on."""
+        preparation.follow(None)
 
     def _find_vms(self) -> list[int]:
         if self._pids is not None:

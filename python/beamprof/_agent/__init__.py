@@ -1,0 +1,1 @@
+"""Continuous profiling: from the profiler, through the plugins, to each exporter."""

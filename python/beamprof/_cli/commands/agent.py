@@ -1,0 +1,92 @@
+"""``beamprof agent``"""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import logging
+import signal
+from typing import Any
+
+from beamprof._agent.agent import Agent
+from beamprof._cli import arguments, console
+from beamprof._cli.signals import Signals
+from beamprof._config import sources
+from beamprof._config.model import Config
+from beamprof._errors import UsageError
+
+_POLL_SECONDS = 0.2
+_FLAGS = [setting for setting in dataclasses.fields(Config) if setting.metadata.get("flag")]
+
+
+def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
+    parser = commands.add_parser(
+        "agent",
+        help="profile continuously, to an OTLP receiver or a directory",
+        description="Profile continuously, and export a profile every interval. "
+        "With no target, every VM is sampled.",
+        epilog="Flags win over BEAMPROF_* variables, those over OTEL_*, and those over the file. "
+        "Headers, resource attributes and plugins have no flags.",
+        usage="%(prog)s [options] [--pid PID | --node NAME | --all | -- COMMAND...]",
+        allow_abbrev=False,
+    )
+    arguments.add_target(parser)
+    parser.add_argument("-c", "--config", metavar="FILE", help="a TOML file of settings")
+    for setting in _FLAGS:
+        short = ["-r"] if setting.name == "rate" else []
+        parser.add_argument(
+            *short, _flag(setting.name), metavar=setting.metadata["flag"], help=_help(setting)
+        )
+
+
+def run(options: argparse.Namespace, command: list[str] | None) -> int:
+    log = logging.getLogger("beamprof")
+    log.addHandler(_Console())
+    log.setLevel(logging.INFO)
+    config = Config.load(options.config, **_overrides(options, command))
+    agent = Agent(config, command=command)
+
+    signals = Signals()
+    with agent:
+        signals.note_command_started()
+        names = " and ".join(agent.stats)
+        console.say(f"exporting to {names} every {config.interval:g} s, at {config.rate} Hz")
+        while not signals.received and not agent.wait(_POLL_SECONDS):
+            pass
+        if agent.child is None:
+            # Another Ctrl-C gives up the flush.
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+    for name, stats in agent.stats.items():
+        console.say(f"{name}: {stats.exported:,} samples exported, {stats.dropped:,} dropped")
+    status = int(agent._has_lost_the_latest)
+    return status if agent.child is None else signals.wait_for(agent.child) or status
+
+
+def _overrides(options: argparse.Namespace, command: list[str] | None) -> dict[str, Any]:
+    overrides = {
+        it.name: sources.parsed(it.metadata["parse"], value, _flag(it.name))
+        for it in _FLAGS
+        if (value := getattr(options, it.name)) is not None
+    }
+    targets = [options.pid, options.node, options.all or None, command]
+    given = sum(target is not None for target in targets)
+    if given > 1:
+        raise UsageError("there is more than one target. Give pids, a node, all VMs or a command")
+    return overrides | {"pid": options.pid, "node": options.node} if given else overrides
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _help(setting: dataclasses.Field[Any]) -> str:
+    about, default = str(setting.metadata["about"]), setting.default
+    if setting.metadata["flag"] == "SIZE" and isinstance(default, int):
+        return f"{about} (default: {default // 10**6}MB)"
+    unit = "s" if setting.metadata["flag"] == "TIME" else ""
+    return about if default is None else f"{about} (default: {str(default).lower()}{unit})"
+
+
+class _Console(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        console.say(record.getMessage())

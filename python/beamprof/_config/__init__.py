@@ -1,0 +1,1 @@
+"""The agent's settings: their model, their values and where they come from."""

@@ -1,0 +1,85 @@
+"""`--output-dir`"""
+
+import os
+import subprocess
+
+import beamprof
+import pytest
+from support import cli
+from support.agents import START_NS, Keep, made_profile, quick_config
+from support.stacks import count
+from support.vm import Variant, wait_until
+
+pytest_plugins = ["support.agent_fixtures"]
+pytestmark = pytest.mark.usefixtures("no_settings")
+
+
+def test_the_oldest_files_go_and_no_others(tmp_path):
+    strangers = [tmp_path / name for name in ("beamprof-20200101-000000.pb.gz", "notes.txt")]
+    left_by_a_crash = tmp_path / ".beamprof-0123456789abcdef.tmp"
+    for path in (*strangers, left_by_a_crash):
+        path.write_bytes(bytes(10_000))
+        os.utime(path, (0, 0))
+
+    def ours():
+        return sorted(set(tmp_path.iterdir()) - set(strangers))
+
+    starts = [START_NS + second * 10**9 for second in range(40)]
+    for half in (starts[:20], starts[20:]):
+        exporter = beamprof.DirectoryExporter(tmp_path, max_size=5000)
+        for start in half:
+            exporter.export(made_profile(20, start_ns=start))
+            assert sum(path.stat().st_size for path in ours()) <= 5000
+    assert sum(path.stat().st_size for path in ours()) > 4000
+    assert [beamprof.Profile.load(it).start_ns for it in ours()] == starts[-len(ours()) :]
+    assert ours()[-1].name == "beamprof-20270115T080039.000Z.pb.gz"
+    assert all(path.exists() for path in strangers)
+
+    before = ours()
+    with pytest.raises(beamprof.ExportError, match="Raise output_max_size"):
+        exporter.export(made_profile(2000))
+    assert ours() == before
+
+
+def test_no_file_is_overwritten_and_a_removed_directory_comes_back(tmp_path):
+    exporter = beamprof.DirectoryExporter(tmp_path / "new/deep")
+    (tmp_path / "new/deep").rmdir()
+    exporter.export(made_profile())
+    exporter.export(made_profile())
+    assert len(list(tmp_path.glob("new/deep/*.pb.gz"))) == 2
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", tmp_path], check=True)
+    yield tmp_path
+    subprocess.run(["umount", "--lazy", tmp_path], check=True)
+
+
+def test_a_full_disk_leaves_no_file_and_loses_nothing(shop, small_disk, caplog):
+    filler, directory, keep = small_disk / "filler", small_disk / "profiles", Keep()
+    filler.write_bytes(bytes(2**20))
+    with beamprof.Agent(quick_config(shop, output_dir=directory), [keep]):
+        wait_until(lambda: "No space left on device" in caplog.text)
+        keep.wait_for_more(3)
+        assert not list(directory.glob("*.pb.gz"))
+        filler.unlink()
+    saved = [beamprof.Profile.load(path) for path in directory.iterdir()]
+    assert sum(count(profile.samples) for profile in saved) == count(keep.samples)
+
+
+def test_a_command_is_followed_to_its_end_and_gives_the_status(code_for, tmp_path):
+    work = "spawn(chain, run, []), timer:sleep(1000), halt(3)."
+    command = [*Variant(28).erl, "-noshell", "-pa", code_for(28), "-eval", work]
+    options = ["--output-dir", tmp_path, "--interval", "300ms", "--pid-label", "true", "-r", 199]
+    assert cli.run("agent", *options, "--", *command).returncode == 3
+    files = sorted(tmp_path.iterdir())
+    assert len(files) >= 2
+    assert "chain:root/1" in cli.pprof(files[-2], "-traces")
+    assert "beam.process.pid" in cli.pprof(files[-2], "-tags")
+
+
+def test_a_directory_that_cannot_be_made_is_an_error_at_once(shop):
+    result = cli.run("agent", "--pid", shop.pid, "--output-dir", f"{__file__}/profiles")
+    assert result.returncode == 1
+    assert "Not a directory" in result.stderr

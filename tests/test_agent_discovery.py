@@ -1,0 +1,169 @@
+"""The agent among VMs that come and go, in a pid namespace that has only the test's own."""
+
+import contextlib
+import os
+import subprocess
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+from beamprof._vm import container_id
+from support import cli, otlp
+from support.receivers import HttpMock
+from support.vm import RELEASES, Variant, Vm, wait_until
+from test_discovery import UNREACHABLE, Namespace
+
+pytest_plugins = ["support.agent_fixtures"]
+pytestmark = pytest.mark.usefixtures("no_settings")
+
+
+class Host:
+    """A namespace, an agent in it, and the receiver that the agent sends to."""
+
+    def __init__(self, stack, code_for):
+        self._stack, self._code_for = stack, code_for
+        self.enter = Namespace(stack, code_for, None).enter
+        self.receiver = stack.enter_context(HttpMock())
+
+    def start_vm(self, name, release=28, through=()):
+        erl = [*self.enter, *through, *Variant(release).erl]
+        node = ["-sname", f"{name}@localhost", *UNREACHABLE]
+        vm = self._stack.enter_context(Vm(erl, self._code_for(release), *node))
+        vm.name, vm.release = name, release
+        return vm
+
+    def start_agent(self, *arguments, through=()):
+        options = ["--interval", "200ms", "-r", 199, "--otlp-endpoint", self.receiver.endpoint]
+        self._agent = cli.start("agent", *options, *arguments, through=[*self.enter, *through])
+        self._stack.callback(self._agent.kill)
+        self._said = ""
+        self.wait_for_message("exporting to otlp")
+
+    def wait_for_message(self, text):
+        while text not in self._said:
+            line = self._agent.stderr.readline()
+            assert line, self._said
+            self._said += line
+
+    def stop_agent(self):
+        """Gives all its messages."""
+        children = Path(f"/proc/{self._agent.pid}/task/{self._agent.pid}/children")
+        os.kill(int(children.read_text()), 15)
+        self._said += self._agent.stderr.read()
+        assert cli.finish(self._agent).returncode == 0, self._said
+        return self._said
+
+    def see_working(self, *vms, process=None):
+        """Each VM runs a process that has its name, until the receiver has samples of it."""
+        for vm in vms:
+            vm.eval(f'register({process or vm.name}, list_to_pid("{vm.start("chain", "run")}"))')
+        wait_until(lambda: {process or vm.name for vm in vms} <= self.resources().keys())
+        for vm in vms:
+            vm.eval("harness:stop()")
+
+    def resources(self):
+        """Those under which each such process was seen."""
+        found = defaultdict(list)
+        for row in self.receiver.rows():
+            name = row.labels.get("beam.process.name")
+            if "chain:root/1" in row.functions and name and row.resource not in found[name]:
+                found[name].append(row.resource)
+        return found
+
+
+@pytest.fixture
+def host(code_for):
+    with contextlib.ExitStack() as stack:
+        yield Host(stack, code_for)
+
+
+def test_ten_vms_that_start_and_stop_each_have_their_own_resource(host, tmp_path):
+    def start(*numbers):
+        return [host.start_vm(f"node{it}", RELEASES[it % len(RELEASES)]) for it in numbers]
+
+    vms = start(0, 1, 2)
+    bystander = [*host.enter, "sh", "-c", "while read -r _; do :; done"]
+    with subprocess.Popen(bystander, stdin=subprocess.PIPE) as other:
+        host.start_agent()
+        other.stdin.write(b"\n" * 200_000)
+    host.see_working(*vms)
+    for numbers in [(3, 4, 5), (6, 7), (8, 9)]:
+        for vm in vms[-2:]:
+            vm.close()
+        vms += start(*numbers)
+        host.see_working(*vms[-len(numbers) :])
+    host.see_working(vms[0], process="still_there")
+    host.wait_for_message(f"node7@localhost (pid {vms[7].pid}) has exited")
+    said = host.stop_agent()
+
+    resources = host.resources()
+    for vm in vms:
+        (resource,) = resources[vm.name]
+        keys = ["service.name", "beam.node.name", "process.pid", "process.runtime.version"]
+        facts = [vm.name, f"{vm.name}@localhost", vm.pid, str(vm.release)]
+        assert [resource[key] for key in keys] == facts
+    assert resources["still_there"] == resources["node0"]
+    everything = host.receiver.rows()
+    assert len({row.resource["service.instance.id"] for row in everything}) == 10
+    assert {row.resource["process.pid"] for row in everything} == {vm.pid for vm in vms}
+    assert said.count("has exited") == 6
+    fullest = max(
+        (it.request for it in host.receiver.calls), key=lambda it: len(it.resource_profiles)
+    )
+    otlp.assert_conforms(fullest, tmp_path)
+
+
+def test_a_vm_with_the_pid_of_an_earlier_one_is_another(host):
+    # The next process of the namespace gets the pid 5000, unless a new thread comes between.
+    attempt = """sh -c '[ $$ = 5000 ] || exit 77; exec "$@"' - "$@\""""
+    script = f"while echo 4999 > $0; {attempt}; [ $? = 77 ]; do :; done"
+    as_5000 = ["sh", "-c", script, "/proc/sys/kernel/ns_last_pid"]
+    host.start_agent()
+    for name, release in [("first", 28), ("second", 27)]:
+        with host.start_vm(name, release, through=as_5000) as vm:
+            host.see_working(vm)
+    host.stop_agent()
+    (first,), (second,) = host.resources()["first"], host.resources()["second"]
+    assert first["process.pid"] == second["process.pid"] == 5000
+    assert first["service.instance.id"] != second["service.instance.id"]
+    assert (second["service.name"], second["process.runtime.version"]) == ("second", "27")
+
+
+def test_it_goes_on_when_every_vm_is_refused(host):
+    # Without the capability, it may read only the processes that lack it too.
+    limited = ["setpriv", "--bounding-set=-sys_ptrace"]
+    refused = host.start_vm("refused")
+    host.start_agent(through=limited)
+    host.wait_for_message(f"process {refused.pid} needs CAP_SYS_PTRACE")
+    host.see_working(host.start_vm("allowed", through=limited))
+    assert host.stop_agent().count("needs CAP_SYS_PTRACE") == 1
+
+
+def test_a_node_is_waited_for_and_followed_across_a_restart(host):
+    host.start_vm("other").start("chain", "run")
+    host.start_agent("--node", "shop")
+    host.wait_for_message("waiting for the node 'shop'")
+    for process in ("before", "later"):
+        with host.start_vm("shop") as vm:
+            host.see_working(vm, process=process)
+    host.stop_agent()
+    assert {row.resource["service.name"] for row in host.receiver.rows()} == {"shop"}
+    assert host.resources()["before"] != host.resources()["later"]
+
+
+ID = "0123456789abcdef" * 4
+
+
+@pytest.mark.parametrize(
+    ("cgroups", "found"),
+    [
+        (f"0::/system.slice/docker-{ID}.scope", ID),
+        (f"0::/../../kubepods-burstable-pod1_2.slice/cri-containerd-{ID}.scope", ID),
+        (f"1:name=systemd:/\n4:cpu,cpuacct:/kubepods/besteffort/pod1-2/{ID}", ID),
+        (f"0::/docker/{'f' * 64}/docker/{ID}", ID),
+        ("0::/system.slice/rabbitmq-server.service", None),
+    ],
+    ids=["docker", "seen from a pod", "v1", "nested", "none"],
+)
+def test_container_ids(cgroups, found):
+    assert container_id(cgroups) == found
