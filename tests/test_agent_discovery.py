@@ -27,7 +27,7 @@ class Host:
 
     def start_vm(self, name, release=28, through=()):
         erl = [*self.enter, *through, *Variant(release).erl]
-        node = ["-sname", f"{name}@localhost", *UNREACHABLE]
+        node = ["+S", "1", "+sbwt", "none", "-sname", f"{name}@localhost", *UNREACHABLE]
         vm = self._stack.enter_context(Vm(erl, self._code_for(release), *node))
         vm.name, vm.release = name, release
         return vm

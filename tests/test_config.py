@@ -133,6 +133,7 @@ def test_the_other_standard_variables(load, caplog):
         ("[resource]\na = 'b'\nrate = 5", ": rate is under [resource]. Move it above"),
         ("exporters = ['x']", ": exporters must have a table of options for each plugin"),
         ("interval = 10s", " is not valid TOML: Expected newline or end of document after a "),
+        ("rate =\xa05", " is not valid TOML: Invalid value (at line 1, column 7). It has no-break"),
         ("rate = 5".encode("utf-16"), " is not UTF-8 text"),
         ("rate = " + "[" * 5000, " is n"),
         ("#" * 2**21, " is over 1 MiB"),

@@ -11,7 +11,7 @@ import beamprof
 import jsonschema
 import pytest
 from beamprof import _output
-from support import builds, cli, profiles
+from support import builds, cli, otlp, profiles
 from support.stacks import count, within
 
 
@@ -121,6 +121,7 @@ def test_every_format_gives_the_same_total(busy_vm, tmp_path):
         ".svg": lambda path: ElementTree.parse(path).find("{*}svg").get("total_samples"),
         ".speedscope.json": lambda it: sum(json.loads(it.read_text())["profiles"][0]["weights"]),
         ".folded": lambda path: cli.folded(path).total(),
+        ".otlp.pb": lambda path: count(otlp.rows(otlp.Request.FromString(path.read_bytes()))),
     }
     assert tuple(readers) == _output.ENDINGS
     outputs = [f"--output={tmp_path}/cpu{ending}" for ending in readers]

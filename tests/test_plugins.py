@@ -182,19 +182,25 @@ def test_the_installed_example(site, new_vm, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("processors", "message"),
+    ("text", "message"),
     [
-        ({"redakt": {}}, "there is no processor 'redakt'. Did you mean 'redact'?"),
-        ({"redact": {"patern": "x"}}, "'redact': unknown key 'patern'. Did you mean 'pattern'?"),
-        ({"redact": {}}, "'redact': missing a required argument: 'pattern'"),
-        ({"redact": {"pattern": "("}}, "unterminated subpattern"),
+        ("[processors.redakt]", "there is no processor 'redakt'. Did you mean 'redact'?"),
+        (
+            "processors.redact.patern = 'x'",
+            "'redact': unknown key 'patern'. Did you mean 'pattern'?",
+        ),
+        ("[processors.redact]", "'redact': missing a required argument: 'pattern'"),
+        ("processors.redact.pattern = '('", "unterminated subpattern"),
     ],
     ids=["name", "option", "missing", "raises"],
 )
-def test_a_plugin_that_cannot_be_made(processors, message, site, monkeypatch):
+def test_a_plugin_that_cannot_be_made(text, message, site, monkeypatch, tmp_path):
+    path = tmp_path / "agent.toml"
+    path.write_text(text)
     monkeypatch.syspath_prepend(site)
     with pytest.raises(beamprof.ConfigError) as raised:
-        beamprof.Agent(beamprof.Config(processors=processors), [Keep()])
+        beamprof.Agent(beamprof.Config.load(path), [Keep()])
+    assert str(raised.value).startswith(f"{path}: ")
     assert message in str(raised.value)
 
 

@@ -4,7 +4,6 @@ import asyncio
 import os
 import signal
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice, pairwise
 from pathlib import Path
@@ -148,8 +147,9 @@ def test_200_cycles_leak_no_descriptor_or_thread(module_vm):
         return profiler
 
     cycle()
-    before, started = resources(), time.monotonic()
+    before = resources()
     # Stopping must be enough, without the help of the garbage collector.
-    kept = [cycle() for _ in range(200)]
-    print(f"{(time.monotonic() - started) / len(kept):.3f} s a cycle")
+    with ThreadPoolExecutor(2) as pool:
+        kept = list(pool.map(lambda _: cycle(), range(200)))
     wait_until(lambda: all(map(int.__le__, resources(), before)), 5)
+    assert [it.vm_count for it in kept] == [1] * 200

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import traceback
 from collections.abc import Callable, Mapping
-from importlib import metadata
 from typing import TYPE_CHECKING, Any, Protocol
 
 from beamprof._config.values import nearest
@@ -54,18 +53,20 @@ def describe(error: BaseException) -> str:
     return traceback.format_exception_only(error)[-1].strip() + place
 
 
-def make(kind: str, name: str, options: Mapping[str, Any]) -> object:
+def make(kind: str, name: str, options: Mapping[str, Any], place: str) -> object:
     """Calls the entry point ``name`` in the group of ``kind`` with the options."""
+    from importlib import metadata
+
     installed = metadata.entry_points(group=f"beamprof.{kind}s")
     if name not in installed.names:
         cure = nearest(name, sorted(installed.names)) if installed else "None is installed"
-        raise ConfigError(f"there is no {kind} {name!r}. {cure}")
+        raise ConfigError(f"{place}there is no {kind} {name!r}. {cure}")
     try:
         factory = installed[name].load()
         _check_options(factory, options)
         return factory(**options)
     except (Exception, SystemExit) as error:
-        raise ConfigError(f"cannot make the {kind} {name!r}: {describe(error)}") from error
+        raise ConfigError(f"{place}cannot make the {kind} {name!r}: {describe(error)}") from error
 
 
 def _check_options(factory: Callable[..., object], options: Mapping[str, Any]) -> None:

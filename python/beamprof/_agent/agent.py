@@ -1,16 +1,17 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import subprocess
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from beamprof import _native, _plugins
 from beamprof._agent.delivery import Delivery, ExportStats
-from beamprof._agent.guard import PluginFailed
+from beamprof._agent.guard import PluginFailed, watched
 from beamprof._agent.log import Reporter, log
 from beamprof._agent.pipeline import Processors, Resources
 from beamprof._config.model import Config
@@ -49,9 +50,9 @@ class Agent:
         self._config = config = config or Config()
         self._command = command
         self._profiler = self._new_profiler()
-        self._processor_plugins = _by_name("processor", config.processors, processors)
-        self._detector_plugins = _by_name("detector", config.detectors, detectors)
-        self._exporters = _by_name("exporter", config.exporters, [*_built_in(config), *exporters])
+        self._processor_plugins = _by_name("processor", config, processors)
+        self._detector_plugins = _by_name("detector", config, detectors)
+        self._exporters = _by_name("exporter", config, [*_built_in(config), *exporters])
         if not self._exporters:
             raise ConfigError(
                 "profiles would go nowhere. Give --otlp-endpoint, --output-dir or an exporter"
@@ -242,10 +243,12 @@ def _built_in(config: Config) -> list[Exporter]:
     return exporters
 
 
-def _by_name(
-    kind: str, configured: Mapping[str, Mapping[str, Any]], given: Iterable[object]
-) -> dict[str, Any]:
-    plugins = {name: _plugins.make(kind, name, options) for name, options in configured.items()}
+def _by_name(kind: str, config: Config, given: Iterable[object]) -> dict[str, Any]:
+    plugins = {}
+    for name, options in getattr(config, f"{kind}s").items():
+        complain = functools.partial(log.error, "still waiting for the %s %r to load", kind, name)
+        with watched(config.plugin_timeout, complain):
+            plugins[name] = _plugins.make(kind, name, options, config._place)
     for plugin in given:
         name = _plugins.name_of(plugin)
         plugins[f"{name} {len(plugins) + 1}" if name in plugins else name] = plugin

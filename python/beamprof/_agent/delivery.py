@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from beamprof._agent.guard import watched
 from beamprof._agent.log import Reporter, log
 from beamprof._config.model import Config
 from beamprof._errors import ExportError
@@ -116,17 +117,13 @@ class Delivery:
     def _attempt(self, call: Callable[[], object]) -> ExportError | None:
         timeout = self._config.plugin_timeout
         complaint = f"{self._title} has not returned after {timeout:g} s. Its profiles wait"
-        watchdog = threading.Timer(timeout, self._reporter.report, [complaint, logging.ERROR])
-        watchdog.start()
         try:
-            call()
+            with watched(timeout, lambda: self._reporter.report(complaint, logging.ERROR)):
+                call()
         except ExportError as error:
             return error
         except BaseException as error:
             return ExportError(describe(error))
-        finally:
-            watchdog.cancel()
-            watchdog.join()
         return None
 
     def _settle(self, profile: Profile, error: ExportError | None) -> None:

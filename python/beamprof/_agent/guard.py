@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent import futures
 from typing import Any, TypeVar
 
@@ -17,6 +18,18 @@ _Result = TypeVar("_Result")
 
 class PluginFailed(Exception):
     """It was reported already."""
+
+
+@contextlib.contextmanager
+def watched(seconds: float, complain: Callable[[], None]) -> Iterator[None]:
+    """For a call that has to be waited for, however long it takes."""
+    timer = threading.Timer(seconds, complain)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
 
 
 class Guard:

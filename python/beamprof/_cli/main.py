@@ -3,7 +3,6 @@ import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import metadata
 
 from beamprof._cli import commands, console
 from beamprof._cli.arguments import Parser
@@ -48,6 +47,8 @@ def _run(words: list[str]) -> int:
         see = " ".join(filter(None, ["beamprof", options.verb, "--help"]))
         raise UsageError(f"unknown argument {unknown[0]!r}{hint}. See `{see}`")
     if options.version:
+        from importlib import metadata
+
         console.show(f"beamprof {metadata.version('beamprof')}")
         return 0
     if options.verb is None:

@@ -86,6 +86,9 @@ class Config:
     processors: Mapping[str, Mapping[str, Any]] = _table(values.plugins, is_secret=True)
     detectors: Mapping[str, Mapping[str, Any]] = _table(values.plugins, is_secret=True)
 
+    # Plugins' options are checked only when an agent makes them, and errors name their file.
+    _place = ""
+
     def __post_init__(self) -> None:
         for setting in dataclasses.fields(self):
             value = getattr(self, setting.name)
@@ -100,7 +103,10 @@ class Config:
     @classmethod
     def load(cls, path: _StrPath | None = None, /, **overrides: Any) -> Config:
         """From a TOML file, then ``OTEL_*``, then ``BEAMPROF_*``, then ``overrides``."""
-        return cls(**sources.settings(_PARSERS, path, overrides))
+        file = sources.file(path)
+        config = cls(**sources.settings(_PARSERS, file, overrides))
+        object.__setattr__(config, "_place", "" if file is None else f"{file}: ")
+        return config
 
 
 _PARSERS = {setting.name: setting.metadata["parse"] for setting in dataclasses.fields(Config)}

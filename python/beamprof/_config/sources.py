@@ -22,20 +22,30 @@ _Layer = dict[str, Any]
 _MAX_FILE_BYTES = 2**20
 _PREFIX = "BEAMPROF_"
 _FILE_VARIABLE = "BEAMPROF_CONFIG"
-_OTLP_KEYS = ("protocol", "headers", "compression", "timeout", "insecure", "certificate")
-_OTLP_KEYS_OF_CLIENT = ("client_certificate", "client_key")
+_OTLP_KEYS = (
+    "protocol",
+    "headers",
+    "compression",
+    "timeout",
+    "insecure",
+    "certificate",
+    "client_certificate",
+    "client_key",
+)
 _ENDPOINTS = ("otlp_endpoint", "otlp_profiles_endpoint")
 # A source that gives one of these replaces what earlier ones gave for either.
 _ALTERNATIVES = (("pid", "node"), _ENDPOINTS)
 
 
-def settings(
-    parsers: _Parsers, path: str | os.PathLike[str] | None, overrides: Mapping[str, Any]
-) -> _Layer:
+def file(given: str | os.PathLike[str] | None) -> Path | None:
+    path = os.environ.get(_FILE_VARIABLE) or None if given is None else given
+    return None if path is None else Path(path)
+
+
+def settings(parsers: _Parsers, path: Path | None, overrides: Mapping[str, Any]) -> _Layer:
     environment = {name: value for name, value in os.environ.items() if value.strip()}
-    path = environment.get(_FILE_VARIABLE) if path is None else path
     layers = [
-        {} if path is None else _from_file(parsers, Path(path)),
+        {} if path is None else _from_file(parsers, path),
         _from_variables(parsers, environment, _standard_names()),
         _from_variables(parsers, environment, _names_for_profiles()),
         _from_own_variables(parsers, environment),
@@ -105,14 +115,17 @@ def _read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        hint = '. Text needs quotes, as in interval = "10s"' if _lacks_quotes(error) else ""
-        raise ConfigError(f"{path} is not valid TOML: {error}{hint}") from None
+        raise ConfigError(f"{path} is not valid TOML: {error}{_hint(error, content)}") from None
     except RecursionError:
         raise ConfigError(f"{path} is nested too deeply to be a configuration") from None
 
 
-def _lacks_quotes(error: Exception) -> bool:
-    return str(error).startswith(("Invalid value", "Expected newline"))
+def _hint(error: Exception, content: bytes) -> str:
+    if "\N{NO-BREAK SPACE}".encode() in content:
+        return ". It has no-break spaces, as text from a web page can. Replace them by plain ones"
+    if str(error).startswith(("Invalid value", "Expected newline")):
+        return '. Text needs quotes, as in interval = "10s"'
+    return ""
 
 
 def _standard_names() -> dict[str, str]:
@@ -130,7 +143,7 @@ def _names_for_profiles() -> dict[str, str]:
 
 
 def _otlp_names(prefix: str) -> dict[str, str]:
-    return {prefix + key.upper(): f"otlp_{key}" for key in _OTLP_KEYS + _OTLP_KEYS_OF_CLIENT}
+    return {prefix + key.upper(): f"otlp_{key}" for key in _OTLP_KEYS}
 
 
 def _from_variables(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import hashlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -33,6 +32,8 @@ def encode(profile: Profile) -> bytes:
 
 @functools.cache
 def _version() -> str:
+    from importlib import metadata
+
     return metadata.version("beamprof")
 
 

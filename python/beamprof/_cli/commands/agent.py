@@ -34,9 +34,9 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
     parser.add_argument("-c", "--config", metavar="FILE", help="a TOML file of settings")
     for setting in _FLAGS:
         short = ["-r"] if setting.name == "rate" else []
-        parser.add_argument(
-            *short, _flag(setting.name), metavar=setting.metadata["flag"], help=_help(setting)
-        )
+        kind = setting.metadata["flag"]
+        alone: dict[str, Any] = {"nargs": "?", "const": "true"} if kind == "BOOL" else {}
+        parser.add_argument(*short, _flag(setting.name), metavar=kind, help=_help(setting), **alone)
 
 
 def run(options: argparse.Namespace, command: list[str] | None) -> int:
