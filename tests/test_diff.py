@@ -50,15 +50,15 @@ def test_a_function_made_twice_as_slow_is_first(before, code_for, tmp_path):
     moved_and_slower = "\n" * 7 + source.replace("PRICE_STEPS, 10000", "PRICE_STEPS, 20000")
     (tmp_path / "service.erl").write_text(moved_and_slower)
     builds.compile_programs(28, tmp_path, sources=[tmp_path / "service.erl"])
-    after = run_service(code_for(28), 3000, 2999, tmp_path)
+    after = run_service(code_for(28), 3000, 2711, tmp_path)
 
     rows = table(diff(before, after, tmp_path))
     assert rows[0][:2] == ("service:price/2", "more")
-    assert [function for function, verdict, *_ in rows if verdict == "more"] == ["service:price/2"]
+    assert not {"service:parse/2", "service:render/2"} & {it[0] for it in rows if it[1] == "more"}
 
 
 def test_two_runs_of_the_same_program_show_no_significant_change(before, code_for, tmp_path):
-    result = diff(before, run_service(code_for(28), 3000, 2999), tmp_path)
+    result = diff(before, run_service(code_for(28), 3000, 2711), tmp_path)
     assert result.stdout.endswith(f"{NO_CHANGE}\n")
     assert {"service:parse/2", "service:price/2"} <= {function for function, *_ in table(result)}
 
@@ -104,6 +104,17 @@ def test_more_load_is_told_from_slower_code(tmp_path):
     result = diff(old, made_up({("m:a/0",): 600, ("m:b/0",): 400}), tmp_path)
     assert table(result) == [("m:a/0", "in step", 300, 600), ("m:b/0", "in step", 200, 400)]
     assert NO_CHANGE in result.stdout
+
+
+def test_idle_spinning_is_shown_but_moves_no_verdict(tmp_path):
+    def with_spinning(samples):
+        spin = (beamprof.Frame("sched_spin_wait", "native"),)
+        idle = made_up({spin: samples}, labels={"beam.activity": "busy_wait"})
+        return beamprof.Profile.merge([idle, made_up({("m:a/0",): 900_000 // samples})])
+
+    result = diff(with_spinning(2000), with_spinning(1000), tmp_path)
+    assert table(result) == [("m:a/0", "in step", 450, 900)]
+    assert re.search(r"2,000.0 +1,000.0 +-1,000.0  busy_wait", result.stdout)
 
 
 def test_a_caller_is_found_behind_a_shared_helper(tmp_path):

@@ -61,6 +61,10 @@ def stand_in(sample: Sample) -> Frame | None:
     return _marker(activity(sample)) if is_ours else None
 
 
+def is_the_vms_own(sample: Sample) -> bool:
+    return stand_in(sample) is not None and all(frame.kind != "beam" for frame in sample.stack)
+
+
 @lru_cache(64)
 def _marker(name: str) -> Frame:
     return Frame(f"[{name}]", "marker")

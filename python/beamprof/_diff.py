@@ -72,7 +72,8 @@ class Change:
 
     @property
     def verdict(self) -> Verdict:
-        return self.total_verdict if self.is_in_callees else self.own_verdict
+        is_total_telling = self.is_in_callees or self.own_verdict == "noise"
+        return self.total_verdict if is_total_telling else self.own_verdict
 
     @property
     def rank(self) -> tuple[int, bool, float, str]:
@@ -108,7 +109,7 @@ class Comparison:
         same_builds = _builds(before) & _builds(after)
         self.before, self.after = (_renamed(narrow(it), same_builds) for it in (before, after))
         old, new = (
-            {it.name: it for it in _analysis.functions(profile.samples, self.stack_of)}
+            {it.name: it for it in _analysis.functions(self._judged(profile), self.stack_of)}
             for profile in (self.before, self.after)
         )
         functions = old.keys() | new.keys()
@@ -116,7 +117,7 @@ class Comparison:
         chance = _FALSE_ALARMS / (4 * max(1, len(functions)))
         self.yardstick = Yardstick(
             # Of the whole VM: what is left after narrowing could only be in step with itself.
-            (before.counters.samples, after.counters.samples),
+            (_analysis.total(self._judged(before)), _analysis.total(self._judged(after))),
             (before.duration_ns / before.period_ns, after.duration_ns / after.period_ns),
             -NormalDist().inv_cdf(chance),
         )
@@ -128,6 +129,10 @@ class Comparison:
 
     def stack_of(self, sample: Sample) -> Stack:
         return _analysis.whole_stack(sample) if self.native else _analysis.erlang_stack(sample)
+
+    def _judged(self, profile: Profile) -> list[Sample]:
+        """Spinning and sleeping vary with the machine's other work, and would skew all shares."""
+        return [it for it in profile.samples if self.native or not _analysis.is_the_vms_own(it)]
 
     def _change(self, old: Function, new: Function) -> Change:
         own, total, yardstick = (old.own, new.own), (old.total, new.total), self.yardstick

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from beamprof import _analysis
 from beamprof._diff import Change, Comparison, is_significant
 from beamprof._summary import rate
 from beamprof._text import printable
@@ -10,22 +11,26 @@ _SIGNIFICANT_ROWS = 10
 _OTHER_ROWS = 5
 _LEGEND = {
     "noise": "noise: within sampling noise. More samples would show smaller changes.",
-    "in step": "in step: it changed along with the whole VM, as it would with the load.",
+    "in step": "in step: it changed along with all the others, as it would with the load.",
 }
 
 
 def summary(comparison: Comparison) -> str:
-    lines = [*_recordings(comparison), "", *_table(comparison), conclusion(comparison)]
+    lines = [*_recordings(comparison), "", *_table(comparison), *_activities(comparison)]
+    lines.append(conclusion(comparison))
     return "\n".join(printable(line).rstrip() for line in lines)
 
 
 def conclusion(comparison: Comparison) -> str:
-    verdicts = [change.verdict for change in comparison.changes]
-    if any(map(is_significant, verdicts)):
-        more, less = verdicts.count("more"), verdicts.count("less")
-        subject = "1 function takes" if more == 1 else f"{more:,} functions take"
-        return f"{subject} significantly more time, and {less:,} less."
-    return "No significant change in any function."
+    parts = []
+    for verdict in ("more", "less"):
+        changes = [change for change in comparison.changes if change.verdict == verdict]
+        # Callers that only inherit a change would swell the number.
+        if count := sum(not change.is_in_callees for change in changes) or len(changes):
+            parts.append(f"{verdict} time in {count:,} function{'' if count == 1 else 's'}")
+    if not parts:
+        return "No significant change in any function."
+    return f"Significantly {', and '.join(parts)}."
 
 
 def _recordings(comparison: Comparison) -> Iterator[str]:
@@ -53,8 +58,18 @@ def _table(comparison: Comparison) -> Iterator[str]:
     yield f"{'Self':>8} {'Self':>8} {'Self':>8} {'Total':>8}"
     yield f"{'before':>8} {'after':>8} {'change':>8} {'change':>8}  {'Verdict':<15}  Function"
     yield from map(_row, shown)
-    yield ""
     yield from (text for key, text in _LEGEND.items() if any(it.verdict == key for it in shown))
+    yield ""
+
+
+def _activities(comparison: Comparison) -> Iterator[str]:
+    old, new = (_analysis.split(it.samples) for it in (comparison.before, comparison.after))
+    heading = "Activity" if comparison.after.mode == "cpu" else "Status"
+    yield f"{'Before':>8} {'After':>8} {'Change':>8}  {heading}"
+    for name, _ in (old + new).most_common():
+        before, after = comparison.yardstick.rates(old[name], new[name])
+        yield f"{before:8,.1f} {after:8,.1f} {after - before:+8,.1f}  {name}"
+    yield ""
 
 
 def _row(change: Change) -> str:

@@ -20,11 +20,13 @@ pub fn run(sh: &Shell) -> Result<()> {
         .args(["-m", "beamprof", "record", "-o"])
         .arg(format!("{OUTPUT}/shop.pb.gz"))
         .args(["-o", &format!("{OUTPUT}/shop.html")]);
-    Ok(record
+    record
         .args([
             "--", "erl", "-noshell", "-pa", OUTPUT, "-run", "shop", "main",
         ])
-        .run()?)
+        .run()?;
+    println!("\nOpen the report: file://{}/shop.html", output.display());
+    Ok(())
 }
 
 fn has_suitable_erlang(sh: &Shell) -> bool {

@@ -63,6 +63,7 @@ class _Writer:
         self._mappings: dict[tuple[str, str | None, str | None], Any] = {}
         self._functions: dict[tuple[str, str | None], int] = {}
         self._locations: dict[tuple[Frame, ...], int] = {}
+        self._seen: dict[int | tuple[int, ...], int] = {}
         self.string("")
 
     def add(self, sample: Sample, period_ns: int) -> None:
@@ -120,6 +121,13 @@ class _Writer:
         return self._functions[key]
 
     def _location(self, frames: tuple[Frame, ...]) -> int:
+        # By identity first, as hashing millions of frames would take most of the time.
+        key = id(frames[0]) if len(frames) == 1 else tuple(map(id, frames))
+        if key not in self._seen:
+            self._seen[key] = self._location_by_value(frames)
+        return self._seen[key]
+
+    def _location_by_value(self, frames: tuple[Frame, ...]) -> int:
         if frames not in self._locations:
             self._locations[frames] = len(self._locations) + 1
             real = frames[-1]

@@ -39,7 +39,7 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         _output.check(path, _ENDINGS)
     old, new = map(saved.load, names)
     comparison = Comparison(old, new, names, lambda it: saved.narrow(it, options), options.native)
-    if (old.samples or new.samples) and not comparison.changes:
+    if (old.samples or new.samples) and not (comparison.before.samples or comparison.after.samples):
         raise InputError(saved.nothing_matches(options))
 
     for path in options.output:

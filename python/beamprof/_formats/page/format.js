@@ -2,9 +2,11 @@
 
 const $ = (selector) => document.querySelector(selector);
 
-const whole = (value) => value.toLocaleString("en-US");
-const tenths = (value) =>
-  value.toLocaleString("en-US", { minimumFractionDigits: 1, maximumFractionDigits: 1 });
+const withDecimals = (digits) =>
+  new Intl.NumberFormat("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits })
+    .format;
+const whole = withDecimals(0);
+const tenths = withDecimals(1);
 const signed = (value) => (value < 0 ? "−" : "+") + tenths(Math.abs(value));
 const percent = (part, all) =>
   part && part < all / 2000 ? "<0.1%" : `${tenths(all ? (100 * part) / all : 0)}%`;

@@ -14,7 +14,6 @@ const LANGUAGES = {
 
 const changeOf = (tally) => -rates(tally).change;
 const rateCell = (value) => element("td", "number", tenths(value));
-const hottestLine = (row) => (row.lines ? largestFirst(row.lines)[0][0] : "");
 
 // A column that can be sorted by has `rank`, which gives numbers: the smaller, the further up.
 const PROFILE_COLUMNS = [
@@ -31,7 +30,11 @@ const PROFILE_COLUMNS = [
     cell: (row, all) => shareCell(row.total.count, all.count),
   },
   { name: "Function", className: "" },
-  { name: "Hottest line", className: "last", cell: (row) => element("td", "code muted", placeText(hottestLine(row))) },
+  {
+    name: "Hottest line",
+    className: "last",
+    cell: (row) => element("td", "code muted", placeText(hottestLine(row))),
+  },
 ];
 const COMPARISON_COLUMNS = [
   {
@@ -46,8 +49,18 @@ const COMPARISON_COLUMNS = [
     rank: ({ own }) => [-own.count],
     cell: ({ own }) => rateCell(rates(own).now),
   },
-  { name: "Δ self", className: "number", rank: (it) => [changeOf(it.own)], cell: (it) => changeCell(it.own) },
-  { name: "Δ total", className: "number", rank: (it) => [changeOf(it.total)], cell: (it) => changeCell(it.total) },
+  {
+    name: "Δ self",
+    className: "number",
+    rank: (it) => [changeOf(it.own)],
+    cell: (it) => changeCell(it.own),
+  },
+  {
+    name: "Δ total",
+    className: "number",
+    rank: (it) => [changeOf(it.total)],
+    cell: (it) => changeCell(it.total),
+  },
   { name: "Function", className: "" },
   {
     name: "Verdict",
@@ -130,8 +143,14 @@ function showDetails(about, scope, all) {
   const section = (heading, tallies) => {
     const rows = tallies.slice(0, DETAIL_ROWS).map(([key, tally]) => {
       const [name, note = ""] = key.split("\n");
-      const cell = element("td", "", withNote(element("span", "code", placeText(name)), placeText(note)));
-      return element("tr", "", Object.assign(cell, { title: key }), figureCell(tally, all));
+      const cell = element(
+        "td",
+        "",
+        element("span", "code", name),
+        " ",
+        element("small", "", note),
+      );
+      return element("tr", "", cell, figureCell(tally, all));
     });
     return rows.length ? [element("h3", "", heading), element("table", "", ...rows)] : [];
   };
@@ -141,7 +160,7 @@ function showDetails(about, scope, all) {
     element("p", "muted", [LANGUAGES[language], scope, ...about.paths.slice(0, 1)].join(" · ")),
     ...figures(about, all),
     // Lines move between versions, so a comparison has none.
-    ...(isComparison ? [] : section("Hottest lines, with what they call", about.lines)),
+    ...(isComparison ? [] : section("Hottest lines, by total", about.lines)),
     ...section("Called from", about.callers),
     ...section("In processes", about.owners),
   );

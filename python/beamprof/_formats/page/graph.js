@@ -63,18 +63,20 @@ class Graph {
     for (let box = this.zoomed; box?.size; box = box.parent) {
       rows[box.depth] = [{ box, left: 0, width: this.#width }];
     }
-    while (rows.length) {
-      const row = [];
-      for (let { box, left } of rows.at(-1)) {
-        for (const child of box.children) {
-          const width = child.size * scale;
-          if (width < NARROWEST) break;
-          row.push({ box: child, left, width });
-          left += width;
-        }
+    // Depth first, so that a box's samples are still in the CPU's cache for its children.
+    const pending = rows.slice(-1).flat();
+    while (pending.length) {
+      const placed = pending.pop();
+      if (placed.box !== this.zoomed) (rows[placed.box.depth] ??= []).push(placed);
+      const children = [];
+      let { left } = placed;
+      for (const box of placed.box.children) {
+        const width = box.size * scale;
+        if (width < NARROWEST) break;
+        children.push({ box, left, width });
+        left += width;
       }
-      if (!row.length) break;
-      rows.push(row);
+      pending.push(...children.reverse());
     }
     this.#rows = rows;
     $("#graph-extent").style.height = `${Math.max(rows.length * ROW, this.#view.clientHeight)}px`;
@@ -106,11 +108,13 @@ class Graph {
     const inner = width > 3 ? width - 1 : width;
     context.globalAlpha = isDimmed ? 0.25 : strength;
     context.fillStyle = theme(color);
-    context.beginPath();
-    context.roundRect(left, top, inner, ROW - 1, width > 6 ? 2 : 0);
-    context.fill();
-    context.globalAlpha = isDimmed ? 0.6 : 1;
-    if (width >= NARROWEST_WITH_TEXT) {
+    if (width < NARROWEST_WITH_TEXT) {
+      context.fillRect(left, top, inner, ROW - 1);
+    } else {
+      context.beginPath();
+      context.roundRect(left, top, inner, ROW - 1, 2);
+      context.fill();
+      context.globalAlpha = isDimmed ? 0.6 : 1;
       const label = this.#fitted(box.function?.name ?? "all", inner - 2 * PADDING);
       context.fillStyle = theme("frame-text");
       context.fillText(label, left + PADDING, top + ROW / 2);

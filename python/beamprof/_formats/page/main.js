@@ -29,7 +29,7 @@ const table = new FunctionTable((called) => {
   highlight({ function: called });
 });
 
-function update(change) {
+function filter(change) {
   Object.assign(state, change);
   const isOfProcess = ({ group, process }) =>
     (!state.group || group === state.group) && (!state.process || process === state.process);
@@ -39,21 +39,22 @@ function update(change) {
   shown = { samples, all: Tally.of(samples), rows: functionRows(samples) };
 
   // Each of these two is narrowed by the other's choice, and not by its own.
-  showActivities(ofProcess, state.activity, (activity) => update({ activity }));
-  showProcesses(allSamples.filter(isOfActivity), state, update);
-  const view = {
-    isInverted: state.isInverted,
-    stacks: state.isFolded ? "folded" : "whole",
-    measure: state.hasOldWidths ? "before" : "count",
-  };
-  graph.show(Box.root(samples, view), !("isInverted" in change || "group" in change));
-  for (const [selector, key] of TOGGLES) $(selector).setAttribute("aria-pressed", state[key]);
+  showActivities(ofProcess, state.activity, (activity) => filter({ activity }));
+  showProcesses(allSamples.filter(isOfActivity), state, filter);
   showFilters();
   // No empty list for a filter that leaves only native code, and back again afterwards.
-  const hasErlang = isComparison || shown.rows.some((row) => row.function.isBeam);
+  const hasErlang = shown.rows.some((row) => row.function.isBeam);
   if (hasErlang !== state.hasErlang) Object.assign(state, { hasErlang, listsNative: !hasErlang });
-  const isStillThere = shown.rows.some((row) => row.function === state.function);
-  highlight({ function: isStillThere ? state.function : null });
+  if (!shown.rows.some((row) => row.function === state.function)) state.function = null;
+  arrange({}, !("group" in change));
+}
+
+function arrange(change, keepsZoom) {
+  const { isInverted, isFolded, hasOldWidths } = Object.assign(state, change);
+  const view = { isInverted, hasOldWidths, stacks: isFolded ? "folded" : "whole" };
+  graph.show(Box.root(shown.samples, view), keepsZoom);
+  for (const [selector, key] of TOGGLES) $(selector).setAttribute("aria-pressed", state[key]);
+  highlight({});
 }
 
 /** The search and the chosen function change no figure. */
@@ -61,9 +62,7 @@ function highlight(change) {
   Object.assign(state, change);
   const wanted = state.search.toLowerCase();
   const isFound = functions.map(({ name }) => name.toLowerCase().includes(wanted));
-  // The VM's own work has a panel of its own, but that one gives no verdicts.
-  const isInList = ({ isBeam, isNative }) =>
-    state.listsNative ? isNative : isBeam || (isComparison && !isNative);
+  const isInList = ({ isBeam, isNative }) => (state.listsNative ? isNative : isBeam);
   const isListed = (called) => (wanted ? isFound[called.id] : isInList(called));
   const rows = shown.rows.filter((row) => isListed(row.function));
   for (const [selector, isNative] of LISTS) {
@@ -75,8 +74,7 @@ function highlight(change) {
   if (!graph.selected) showFunction();
 
   const hasMatch = ({ whole, folded }) =>
-    isFound[frames[folded[0]].function.id] ||
-    whole.some((frame) => isFound[frames[frame].function.id]);
+    isFound[functionIds[folded[0]]] || whole.some((frame) => isFound[functionIds[frame]]);
   const matched = wanted && figureInWords(Tally.of(shown.samples.filter(hasMatch)), shown.all);
   $("#matches").value = wanted && (rows.length ? matched : "No match");
 }
@@ -84,20 +82,20 @@ function highlight(change) {
 /** Until the reader chooses one, it is the first in the table. */
 function showFunction() {
   const called = state.function ?? table.first;
-  const positionIn = (stack) => stack.findIndex((frame) => frames[frame].function === called);
+  const positionIn = (stack) => stack.findIndex((frame) => functionIds[frame] === called.id);
   const about = called && describe(called, shown.samples, stacksFor(called), positionIn);
   showDetails(about, "all calls", shown.all);
 }
 
 function showFilters() {
   const chips = [
-    [state.group?.name, { group: null, process: null }],
+    [state.group && `${state.group.name} ${state.group.which}`, { group: null, process: null }],
     [state.process?.name, { process: null }],
     [state.activity, { activity: null }],
   ].flatMap(([name, undo]) => {
     if (!name) return [];
     const chip = Object.assign(element("button", "", `× ${name}`), { title: "Remove this filter" });
-    chip.addEventListener("click", () => update(undo));
+    chip.addEventListener("click", () => filter(undo));
     return [chip];
   });
   $("#filters").replaceChildren(...chips);
@@ -150,7 +148,7 @@ function stepBack() {
   } else if (document.activeElement === $("#search")) {
     $("#graph").focus();
   } else {
-    update({ group: null, process: null, activity: null });
+    filter({ group: null, process: null, activity: null });
   }
 }
 
@@ -172,7 +170,9 @@ const KEYS = new Map([
 ]);
 
 for (const [selector, key] of TOGGLES) {
-  $(selector).addEventListener("click", () => update({ [key]: !state[key] }));
+  $(selector).addEventListener("click", () =>
+    arrange({ [key]: !state[key] }, key !== "isInverted"),
+  );
 }
 for (const [selector, listsNative] of LISTS) {
   $(selector).addEventListener("click", () => {
@@ -189,7 +189,9 @@ $("#search").addEventListener("input", ({ target }) => {
   highlight({ search: target.value.trim(), function: null });
 });
 $("#show-help").addEventListener("click", KEYS.get("?"));
-$("#theme").addEventListener("click", () => setTheme(document.documentElement.dataset.theme !== "dark"));
+$("#theme").addEventListener("click", () =>
+  setTheme(document.documentElement.dataset.theme !== "dark"),
+);
 document.addEventListener("keydown", (event) => {
   const isTyping = event.target === $("#search") && event.key !== "Escape";
   const isForTheBrowser = event.ctrlKey || event.metaKey || event.altKey || $("#help").open;
@@ -201,8 +203,8 @@ document.addEventListener("keydown", (event) => {
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 darkScheme.addEventListener("change", ({ matches }) => setTheme(matches));
 setTheme(darkScheme.matches);
-$("#old-widths").hidden = $("#help-diff").hidden = !isComparison;
+for (const selector of ["#old-widths", "#help-diff", "#unit"]) $(selector).hidden = !isComparison;
 showHeader();
 showLegend();
 showFacts();
-update({});
+filter({});

@@ -18,6 +18,9 @@ const frames = data.frames.map(([id, file, line]) => {
   const place = path && line ? `${path.slice(path.lastIndexOf("/") + 1)}:${line}` : "";
   return { function: functions[id], path, place };
 });
+// For the loops that visit millions of frames.
+const functionIds = Int32Array.from(frames, (frame) => frame.function.id);
+const isNativeFrame = Uint8Array.from(frames, (frame) => frame.function.isNative);
 const groups = data.groups.map(([name, which], id) => ({ key: `g${id}`, name, which }));
 const NO_PROCESS = { key: "none", name: "(no process)", which: "the VM's own work" };
 const processes = data.processes.map(([group, name], id) => ({
@@ -40,7 +43,7 @@ const allSamples = data.samples.map(([stack, process, activity, count, before]) 
 function withoutNative(whole, standIn) {
   const start = whole.findIndex((frame) => frames[frame].function.isBeam);
   if (start < 0) return standIn === null ? whole : [standIn];
-  return whole.filter((frame, depth) => depth >= start && !frames[frame].function.isNative);
+  return whole.filter((frame, depth) => depth >= start && !isNativeFrame[frame]);
 }
 
 class Tally {
@@ -74,45 +77,49 @@ function tallyBy(samples, keyOf) {
 }
 
 /** A BIF, a NIF or a preloaded module has no lines, so the nearest caller's stands in. */
-function guiltyLine(stack) {
-  const frame = frames[stack[0]];
+function guiltyLine(stack, position = 0) {
+  const frame = frames[stack[position]];
   if (frame.place || !frame.function.isBeam) return frame.place;
-  const caller = frames[stack.find((outer) => frames[outer].place)];
+  const caller = frames[stack.find((outer, depth) => depth > position && frames[outer].place)];
   return caller ? `from ${caller.place}` : "";
 }
 
 /** An Erlang function's own samples include the native code that it calls. */
 const stacksFor = (called) => (called.isNative ? "whole" : "folded");
 
-/** Each function's own and total samples, and its own by line. */
-const functionRows = (samples) =>
-  ["folded", "whole"].flatMap((stacks) =>
-    rowsBy(samples, stacks).filter((row) => stacksFor(row.function) === stacks),
-  );
+/** Each function's own and total samples. */
+const functionRows = (samples) => [...rowsBy(samples, "folded"), ...rowsBy(samples, "whole")];
 
 function rowsBy(samples, stacks) {
-  const rows = new Array(functions.length).fill(null);
-  for (const sample of samples) {
-    const stack = sample[stacks];
-    for (const frame of stack) {
-      const called = frames[frame].function;
-      const row = (rows[called.id] ??= {
-        function: called,
-        own: new Tally(),
-        total: new Tally(),
-        lines: null,
-        lastSample: null,
-      });
+  const sums = () => new Float64Array(functions.length);
+  const [counts, befores, lastSample] = [sums(), sums(), new Int32Array(functions.length)];
+  const innermost = new Map();
+  samples.forEach((sample, index) => {
+    const { count, before, [stacks]: stack } = sample;
+    for (let depth = 0; depth < stack.length; depth++) {
+      const id = functionIds[stack[depth]];
       // A recursive function counts once.
-      if (row.lastSample !== sample) row.total.add(sample);
-      row.lastSample = sample;
+      if (lastSample[id] > index) continue;
+      lastSample[id] = index + 1;
+      counts[id] += count;
+      befores[id] += before;
     }
-    const innermost = rows[frames[stack[0]].function.id];
-    const line = guiltyLine(stack);
-    innermost.own.add(sample);
-    if (line) addTo((innermost.lines ??= new Map()), line, sample);
-  }
-  return rows.filter(Boolean);
+    const id = functionIds[stack[0]];
+    if (innermost.has(id)) innermost.get(id).push(sample);
+    else innermost.set(id, [sample]);
+  });
+  return functions
+    .filter((called) => lastSample[called.id] && stacksFor(called) === stacks)
+    .map((called) => {
+      const ownSamples = innermost.get(called.id) ?? [];
+      const total = new Tally().add({ count: counts[called.id], before: befores[called.id] });
+      return { function: called, ownSamples, own: Tally.of(ownSamples), total };
+    });
+}
+
+function hottestLine(row) {
+  const lines = tallyBy(row.ownSamples, (sample) => guiltyLine(sample[stacksFor(row.function)]));
+  return lines.find(([line]) => line)?.[0] ?? "";
 }
 
 /** All about one function. `positionIn` says where it is in a sample's stack, or gives -1. */
@@ -126,7 +133,7 @@ function describe(called, samples, stacks, positionIn) {
     total.add(sample);
     if (position === 0) own.add(sample);
     paths.add(frames[stack[position]].path);
-    addTo(lines, frames[stack[position]].place, sample);
+    addTo(lines, guiltyLine(stack, position), sample);
     addTo(owners, sample.group.name, sample);
     let outer = position + 1;
     while (frames[stack[outer]]?.function === called) outer++;
@@ -146,6 +153,27 @@ function describe(called, samples, stacks, positionIn) {
   };
 }
 
+const childByFunction = new Array(functions.length).fill(null);
+
+/** Sorts a box's samples into new boxes, by their next function. Most of the time goes here. */
+function splitUp(parent) {
+  const { depth, view, samples } = parent;
+  const [isFolded, isInverted, children] = [view.stacks === "folded", view.isInverted, []];
+  for (let index = 0; index < samples.length; index++) {
+    const sample = samples[index];
+    const stack = isFolded ? sample.folded : sample.whole;
+    if (stack.length <= depth) continue;
+    const id = functionIds[stack[isInverted ? depth : stack.length - 1 - depth]];
+    let child = childByFunction[id];
+    if (!child) children.push((child = childByFunction[id] = new Box(functions[id], parent, view)));
+    child.count += sample.count;
+    child.before += sample.before;
+    child.samples.push(sample);
+  }
+  for (const child of children) childByFunction[child.function.id] = null;
+  return children;
+}
+
 /** A box of the graph. Its children are worked out when needed, so hidden stacks cost nothing. */
 class Box extends Tally {
   samples = [];
@@ -153,39 +181,30 @@ class Box extends Tally {
 
   constructor(called, parent, view) {
     super();
-    Object.assign(this, { function: called, parent, view, depth: parent ? parent.depth + 1 : 0 });
+    this.function = called;
+    this.parent = parent;
+    this.view = view;
+    this.depth = parent ? parent.depth + 1 : 0;
   }
 
-  /** `view` has `isInverted`, and names a sample's `stacks` and a tally's `measure` for widths. */
+  /** `view` has `isInverted` and `hasOldWidths`, and in `stacks` "whole" or "folded". */
   static root(samples, view) {
     return Object.assign(new Box(null, null, view).add(Tally.of(samples)), { samples });
   }
 
   get size() {
-    return this[this.view.measure];
-  }
-
-  #position(stack, depth) {
-    return this.view.isInverted ? depth - 1 : stack.length - depth;
+    return this.view.hasOldWidths ? this.before : this.count;
   }
 
   get children() {
     if (this.#children) return this.#children;
-    const found = new Map();
-    for (const sample of this.samples) {
-      const stack = sample[this.view.stacks];
-      if (stack.length <= this.depth) continue;
-      const called = frames[stack[this.#position(stack, this.depth + 1)]].function;
-      let child = found.get(called);
-      if (!child) found.set(called, (child = new Box(called, this, this.view)));
-      child.add(sample).samples.push(sample);
-    }
-    const children = [...found.values()].filter((child) => child.size);
-    return (this.#children = children.sort((a, b) => b.size - a.size));
+    const children = splitUp(this);
+    return (this.#children = children.filter((it) => it.size).sort((a, b) => b.size - a.size));
   }
 
   describe() {
-    const positionIn = (stack) => this.#position(stack, this.depth);
+    const positionIn = (stack) =>
+      this.view.isInverted ? this.depth - 1 : stack.length - this.depth;
     return describe(this.function, this.samples, this.view.stacks, positionIn);
   }
 

@@ -28,7 +28,10 @@ function showActivities(samples, chosen, choose) {
   // Always the same rows, or the table below would move from under the pointer.
   const tallies = activityOrder.map((name) => [name, found.get(name) ?? new Tally()]);
   const heading = data.mode === "cpu" ? "Activity" : "Status";
-  $("#activities h2").replaceChildren(heading, element("small", "", isComparison ? "Change, ms/s" : ""));
+  $("#activities h2").replaceChildren(
+    heading,
+    element("small", "", isComparison ? "Change, ms/s" : ""),
+  );
   const parts = [...found].map(([name, { count }]) => {
     const part = element("span");
     Object.assign(part.style, { flex: `${count} 0 0`, background: activityStyle(name)[0] });

@@ -19,7 +19,9 @@ function verdict({ before, count }) {
   const byTime = deviation(before, count, periods);
   if (Math.abs(byTime) < threshold) return "noise";
   if (totals.every(Boolean)) {
-    const rest = deviation(totals[0] - before, totals[1] - count, totals);
+    // The totals can leave out the VM's own work, and a tally can include it.
+    const isPart = before <= totals[0] && count <= totals[1];
+    const rest = isPart ? deviation(totals[0] - before, totals[1] - count, totals) : 0;
     const own = deviation(before, count, totals);
     if (own * byTime <= 0 || Math.hypot(own, rest) < threshold) return "in step";
   }
@@ -32,7 +34,7 @@ const isSignificant = (judged) => judged === "more" || judged === "less";
 function judge({ own, total }) {
   const isInCallees = !isSignificant(verdict(own)) && isSignificant(verdict(total));
   const tally = isInCallees ? total : own;
-  const judged = verdict(tally);
+  const judged = isInCallees || verdict(own) === "noise" ? verdict(total) : verdict(own);
   return {
     verdict: judged,
     text: isInCallees ? `${judged} in callees` : judged,
