@@ -75,8 +75,8 @@ def test_a_command_is_followed_to_its_end_and_gives_the_status(code_for, tmp_pat
     assert cli.run("agent", *options, "--", *command).returncode == 3
     files = sorted(tmp_path.iterdir())
     assert len(files) >= 2
-    assert "chain:root/1" in cli.pprof(files[-2], "-traces")
-    assert "beam.process.pid" in cli.pprof(files[-2], "-tags")
+    assert "chain:root/1" in cli.pprof(files[0], "-traces", *files[1:])
+    assert "beam.process.pid" in cli.pprof(files[0], "-tags", *files[1:])
 
 
 def test_a_directory_that_cannot_be_made_is_an_error_at_once(shop):

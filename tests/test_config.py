@@ -182,6 +182,7 @@ def test_repr_has_no_secret():
         (["--interval", "fast"], "--interval must be a duration"),
         (["--config", "none.toml"], "cannot read none.toml: No such file"),
         (["--otlp-endpoint", "collector.test:4318"], "must start with http:// or https://"),
+        (["--intervall=3"], "(did you mean --interval?)"),
         (["--all"], "more than one target"),
     ],
     ids=str,

@@ -166,7 +166,9 @@ def test_a_closed_port_is_retried(protocol):
     assert raised.value.retry
 
 
-def test_http_to_a_grpc_port_names_the_cure():
+def test_the_wrong_protocol_names_the_cure():
+    with HttpMock() as mock:
+        assert "Set otlp_protocol to http" in str(failure(mock, otlp_protocol="grpc"))
     with GrpcMock() as mock:
         assert "set otlp_protocol to grpc" in str(failure(mock, otlp_protocol="http/protobuf"))
 

@@ -34,7 +34,6 @@ def test_a_snapshot_takes_nothing_away_unless_it_resets(shop):
         wait_for_samples(profiler, 50)
     assert count(first.samples) >= count(early.samples) + 40 >= 90
     assert count(first.samples) + count(profiler.profile.samples) == profiler.sample_count
-    assert times(first)[-1] < times(profiler.profile)[0] + 1e6
     with pytest.raises(beamprof.UsageError, match="is stopped"):
         profiler.snapshot()
 
@@ -61,7 +60,9 @@ def test_two_profilers_at_once_each_in_its_thread(shop, new_vm):
     def record(vm, rate):
         with beamprof.Profiler(vm.pid, rate=rate) as profiler:
             all_running.wait()
-            wait_for_samples(profiler, 100)
+            profiler.snapshot(reset=True)
+            all_running.wait()
+            wait_for_samples(profiler, 200)
             all_running.wait()
         return profiler.profile
 

@@ -1,3 +1,4 @@
+import difflib
 import importlib
 import pkgutil
 import signal
@@ -43,7 +44,7 @@ def _run(words: list[str]) -> int:
         module.add_parser(subparsers)
     options, unknown = parser.parse_known_args(words)
     if unknown:
-        hint = "" if unknown[0].startswith("-") else " (a command to profile goes after `--`)"
+        hint = _hint(unknown[0], subparsers.choices.get(options.verb, parser))
         see = " ".join(filter(None, ["beamprof", options.verb, "--help"]))
         raise UsageError(f"unknown argument {unknown[0]!r}{hint}. See `{see}`")
     if options.version:
@@ -55,3 +56,11 @@ def _run(words: list[str]) -> int:
         parser.print_help(sys.stderr)
         return _WRONG_CALL
     return int(modules[options.verb].run(options, command))
+
+
+def _hint(unknown: str, parser: Parser) -> str:
+    if not unknown.startswith("-"):
+        return " (a command to profile goes after `--`)"
+    flags = [flag for action in parser._actions for flag in action.option_strings]
+    close = difflib.get_close_matches(unknown.partition("=")[0], flags, n=1, cutoff=0.75)
+    return f" (did you mean {close[0]}?)" if close else ""

@@ -18,7 +18,12 @@ from beamprof._exporters import tls
 
 _METHOD = "/opentelemetry.proto.collector.profiles.v1development.ProfilesService/Export"
 _RETRIED = ("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS")
+# By a status, or by words in its message. The first that is found counts.
 _CURES = {
+    "CERTIFICATE_VERIFY_FAILED": tls.CURE,
+    "verification check failed": tls.CURE,
+    "not in peer certificate": tls.CURE,
+    "Failed parsing HTTP/2": "Set otlp_protocol to http/protobuf, or give the gRPC port",
     "UNAUTHENTICATED": "Check otlp_headers",
     "PERMISSION_DENIED": "Check otlp_headers",
     "UNIMPLEMENTED": (
@@ -83,8 +88,7 @@ class GrpcTransport:
 
     def _failure(self, error: grpc.Call) -> ExportError:
         code, said = error.code().name, self._quote(error.details() or "").rstrip(".")
-        is_untrusted = "CERTIFICATE_VERIFY_FAILED" in said or "verification check" in said
-        cure = tls.CURE if is_untrusted else _CURES.get(code)
+        cure = next((it for sign, it in _CURES.items() if sign in f"{code} {said}"), None)
         delay = _retry_delay(error)
         is_retried = code in _RETRIED or (code == "RESOURCE_EXHAUSTED" and delay is not None)
         return ExportError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import urllib.request
 from collections.abc import Callable
+from http.client import BadStatusLine
 from importlib import metadata
 from urllib.parse import unquote, urlsplit
 
@@ -127,8 +128,8 @@ class HttpTransport:
         cause = error.args[-1] if error.args else error
         if problem := getattr(cause, "verify_message", None):
             return f"its certificate is not trusted: {problem.rstrip('.')}. {tls.CURE}"
-        if type(cause).__name__ == "BadStatusLine":
-            return "the answer is not HTTP/1. If this is a gRPC port, set otlp_protocol to grpc"
+        if isinstance(cause, BadStatusLine | ConnectionError):
+            return "no HTTP answer. If this is a gRPC port, set otlp_protocol to grpc"
         return self._quote(str(cause))
 
 
