@@ -1,51 +1,78 @@
-"""What `cargo xtask test-kernels` runs inside QEMU, with Debian's stripped Erlang."""
+"""What `cargo xtask test-kernels` runs inside QEMU."""
 
 import os
 import sys
+import tempfile
+import time
+import traceback
 from pathlib import Path
 
-from support import builds
 from support.stacks import Oracle, assert_share, is_subsequence, names, of_process, within
-from support.vm import Vm
-
-# An emulated CPU is slow, and has little time left at a higher rate.
-RATE = 199
+from support.vm import Variant, guest_vm
 
 
 def check_chain(vm):
     pid = vm.start("chain", "run")
+    vm.eval(f'register(chain_worker, list_to_pid("{pid}"))')
     oracle = Oracle(vm.stacks(pid, 500))
-    samples = of_process(vm.record(800, RATE), pid)
+    samples = of_process(vm.record(1000), pid)
     assert_share(samples, oracle.agrees, 0.99)
-    assert_share(samples, lambda it: it.labels.get("beam.process.label") == '{job,<<"7">>}', 0.99)
+    for key, value in [("name", "chain_worker"), ("label", '{job,<<"7">>}')]:
+        assert_share(samples, lambda it: it.labels.get(f"beam.process.{key}") == value, 0.99)  # noqa: B023
 
 
 def check_nif(vm):
     vm.start("workloads", "nif", "burn")
     callers = ["serve", "burn", "native:burn/0", "workloads:nif_caller/1", "workloads:root/1"]
-    samples = within(vm.record(600, RATE), "serve")
+    samples = within(vm.record(600), "serve")
     assert_share(samples, lambda sample: is_subsequence(callers, names(sample)), 0.98)
 
 
 def check_system_call(vm):
     vm.start("workloads", "file_write", '"/tmp/written"')
-    profile = vm.record(1000, RATE)
+    profile = vm.record(2000)
     samples = [
         it for it in profile.samples if any("pwrite" in name for name in names(it, "kernel"))
     ]
     assert_share(samples, lambda sample: "workloads:file_caller/2" in names(sample), 0.98)
 
 
-if __name__ == "__main__":
-    code = Path(sys.argv[-1])
-    if sys.argv[1] == "--build":
-        builds.compile_nif(builds.compile_programs(25, code))
-        sys.exit()
+def thorough_checks(vm):
+    """The suite's tests of stacks, as far as they need no compiler or second VM."""
+    import test_erlang_stacks as stacks
+    import test_native_callers as callers
 
-    print("Linux", os.uname().release)
-    with Vm(["/usr/lib/erlang/bin/erl"], code, "+sbwt", "none", "+sbwtdio", "none") as vm:
-        vm.load_nif(code / "native.so")
-        for check in (check_chain, check_nif, check_system_call):
-            check(vm)
-            vm.eval("harness:stop()")
-    print("guest checks passed")
+    release = int(bytes(vm.eval("erlang:system_info(otp_release)")))
+    fixtures = {"variant": Variant(release, stripped=True), "tmp_path": Path(tempfile.mkdtemp())}
+    members = vars(stacks) | vars(callers)
+    for test in (members[name] for name in members if name.startswith("test_")):
+        wanted = test.__code__.co_varnames[: test.__code__.co_argcount]
+        if "vm" not in wanted:
+            continue
+        marks = getattr(test, "pytestmark", [])
+        for case in marks[0].args[1] if marks else [()]:
+            values = case if isinstance(case, tuple) else (case,)
+            yield test, (*values, *(fixtures[it] for it in wanted if it in fixtures))
+
+
+def passes(vm, check, arguments):
+    started = time.monotonic()
+    try:
+        check(vm, *arguments)
+    except Exception:
+        traceback.print_exc()
+        return False
+    finally:
+        vm.eval("harness:stop()")
+        print(f"{check.__name__}{arguments}: {time.monotonic() - started:.0f} s", flush=True)
+    return True
+
+
+if __name__ == "__main__":
+    print("Linux", os.uname().release, os.uname().machine)
+    with guest_vm() as vm:
+        checks = [(check, ()) for check in (check_chain, check_nif, check_system_call)]
+        if "--thorough" in sys.argv:
+            checks += thorough_checks(vm)
+        results = [passes(vm, *check) for check in checks]
+    sys.exit(not all(results))

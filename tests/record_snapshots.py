@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from support import builds
-from support.vm import Variant, Vm, wait_until
+from support.vm import Variant, Vm, guest_vm, wait_until
 
 VARIANTS = [
     *(Variant(release) for release in (25, 26, 27, 28)),
@@ -25,22 +25,30 @@ WORKLOADS = [
     ("nif burn", "workloads", "nif", "burn", True),
     ("nif dirty", "workloads", "nif", "dirty", True),
 ]
+# Of a fuller one, pieces could end up in a snapshot.
+ENVIRONMENT = {"PATH": "/usr/bin:/bin", "HOME": "/"}
 
 
-def record(recorder, variant, scratch, path):
-    code = builds.compile_programs(variant.release, scratch / str(variant))
-    # Without the environment, of which pieces could end up in a snapshot.
-    with Vm(variant.erl, code, env={"PATH": "/usr/bin:/bin", "HOME": "/"}) as vm:
-        vm.load_nif(builds.compile_nif(code))
-        for module in {module for _, module, *_ in WORKLOADS}:
-            vm.eval(f"code:ensure_loaded({module})")
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen([recorder, str(vm.pid), path], **pipes) as process:
-            for workload in WORKLOADS:
-                print(json.dumps(start(vm, *workload)), file=process.stdin, flush=True)
-                assert process.stdout.readline() == "recorded\n"
-                vm.eval("harness:stop()")
-        assert process.returncode == 0
+def record(recorder, vm, path):
+    for module in {module for _, module, *_ in WORKLOADS}:
+        vm.eval(f"code:ensure_loaded({module})")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([recorder, str(vm.pid), path], **pipes) as process:
+        for workload in WORKLOADS:
+            print(json.dumps(start(vm, *workload)), file=process.stdin, flush=True)
+            assert process.stdout.readline() == "recorded\n"
+            vm.eval("harness:stop()")
+    assert process.returncode == 0
+
+
+def record_each_variant(recorder, directory):
+    for variant in VARIANTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            code = builds.compile_programs(variant.release, Path(scratch))
+            with Vm(variant.erl, code, env=ENVIRONMENT) as vm:
+                vm.load_nif(builds.compile_nif(code))
+                record(recorder, vm, f"{directory}/{variant}.snapshot")
+        print(f"recorded OTP {variant}")
 
 
 def start(vm, name, module, function, arguments, in_native_code):
@@ -58,8 +66,8 @@ def start(vm, name, module, function, arguments, in_native_code):
 
 
 if __name__ == "__main__":
-    recorder, directory = sys.argv[1:]
-    with tempfile.TemporaryDirectory() as scratch:
-        for variant in VARIANTS:
-            record(recorder, variant, Path(scratch), f"{directory}/{variant}.snapshot")
-            print(f"recorded OTP {variant}")
+    if "--in-guest" in sys.argv:
+        with guest_vm(env=ENVIRONMENT) as vm:
+            record(sys.argv[1], vm, sys.argv[2])
+    else:
+        record_each_variant(*sys.argv[1:])

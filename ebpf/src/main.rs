@@ -32,10 +32,7 @@ fn take_sample(context: &PerfEventContext) -> Option<()> {
     let key = task.process_key()?;
     // SAFETY: the element is only read, and the kernel keeps it alive while the program runs.
     let vm = unsafe { VMS.get(key)? };
-    let scheduler_key = SchedulerKey {
-        vm: vm.id.into(),
-        thread_pointer: task.thread_pointer().unwrap_or(0),
-    };
+    let scheduler_key = SchedulerKey::new(vm.id, task.thread_pointer().unwrap_or(0));
     // SAFETY: as above.
     let scheduler = unsafe { SCHEDULERS.get(scheduler_key) };
 

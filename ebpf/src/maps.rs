@@ -12,9 +12,10 @@ use crate::task::SavedRegisters;
 pub static KERNEL_LAYOUT: Array<KernelLayout> = Array::with_max_entries(1, 0);
 #[map]
 pub static VMS: HashMap<VmKey, Vm> = HashMap::with_max_entries(MAX_VMS, 0);
+/// Each has two keys.
 #[map]
 pub static SCHEDULERS: HashMap<SchedulerKey, Scheduler> =
-    HashMap::with_max_entries(MAX_SCHEDULERS, 0);
+    HashMap::with_max_entries(2 * MAX_SCHEDULERS, 0);
 #[map]
 pub static ROWS: Array<RowBlock> = Array::with_max_entries(MAX_ROWS / ROWS_PER_BLOCK, 0);
 #[map]

@@ -3,17 +3,22 @@
 use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_probe_read_kernel};
 use aya_ebpf::programs::PerfEventContext;
 use beamprof_unwind::kernel::{KernelLayout, VmKey};
+use beamprof_unwind::{Cpu, Registers};
 
 use crate::maps::KERNEL_LAYOUT;
 
 const USER_CODE_SEGMENT: u16 = 0x33;
 const USER_STACK_SEGMENT: u16 = 0x2b;
-/// Where `pt_regs` can end, from the start of a kernel stack. Stacks are twice as large under
-/// KASAN, and kernels built for FRED leave 16 bytes at the top.
-const REGISTER_AREA_ENDS: [u64; 4] = [0x4000, 0x4000 - 16, 0x8000, 0x8000 - 16];
+/// The bits of an aarch64 thread's state that are all clear in 64-bit user mode.
+const PRIVILEGED_MODE: u64 = 0x1f;
+/// x86-64 kernels that are built for FRED leave 16 bytes at the top of a stack.
+const STACK_PADDINGS: &[u64] = match Cpu::NATIVE {
+    Cpu::X86_64 => &[0, 16],
+    Cpu::Aarch64 => &[0],
+};
 
-/// The kernel's `pt_regs`.
-pub struct SavedRegisters(pub [u64; 21]);
+/// The start of the kernel's `pt_regs`.
+pub struct SavedRegisters(pub [u64; Registers::SAVED_WORDS]);
 
 impl SavedRegisters {
     #[inline(always)]
@@ -28,7 +33,16 @@ impl SavedRegisters {
 
     #[inline(always)]
     pub fn are_user_mode(&self) -> bool {
-        self.0[17] as u16 == USER_CODE_SEGMENT && self.0[20] as u16 == USER_STACK_SEGMENT
+        let is_user_address = |address: u64| (1..1 << 52).contains(&address);
+        match (Cpu::NATIVE, &self.0[..]) {
+            (Cpu::X86_64, &[.., code, _, _, stack]) => {
+                code as u16 == USER_CODE_SEGMENT && stack as u16 == USER_STACK_SEGMENT
+            }
+            (Cpu::Aarch64, &[.., stack, counter, state]) => {
+                state & PRIVILEGED_MODE == 0 && is_user_address(stack) && is_user_address(counter)
+            }
+            _ => false,
+        }
     }
 }
 
@@ -81,9 +95,13 @@ impl Task {
         let Some(stack) = field::<u64>(self.address, self.layout.task_stack) else {
             return false;
         };
-        REGISTER_AREA_ENDS.iter().any(|end| {
-            let start = stack.wrapping_add(end - size_of::<SavedRegisters>() as u64);
-            read(start, &mut into.0) && into.are_user_mode()
+        // Stacks are twice as large under KASAN.
+        [1, 2].iter().any(|factor| {
+            let top = stack.wrapping_add(factor * u64::from(self.layout.stack_bytes));
+            STACK_PADDINGS.iter().any(|padding| {
+                let start = top.wrapping_sub(padding + u64::from(self.layout.registers_bytes));
+                read(start, &mut into.0) && into.are_user_mode()
+            })
         })
     }
 }

@@ -14,7 +14,11 @@ static inline __attribute__((always_inline)) unsigned long stir(unsigned long va
 
 __attribute__((noipa)) unsigned long cook(unsigned long value) {
     // Takes over the registers in which the JIT keeps the process and its stack.
+#ifdef __aarch64__
+    asm volatile("mov x20, xzr; mov x21, xzr" ::: "x20", "x21");
+#else
     asm volatile("xor %%ebp, %%ebp; xor %%r13d, %%r13d" ::: "rbp", "r13");
+#endif
     return stir(value) + 1; // cook
 }
 

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 PROGRAMS = Path(__file__).parent.parent / "programs"
@@ -27,12 +28,12 @@ def compile_programs(release, into, *options, sources=None):
     return into
 
 
-def compile_nif(into, *options):
+def compile_nif(into, *options, compiler="g++"):
     """Against the oldest release, so that all can load it."""
     library = into / "native.so"
     flags = ["-O2", "-g", "-fomit-frame-pointer", "-fPIC", "-shared", "-Wl,--build-id", *options]
-    source = PROGRAMS / "native.cpp"
-    subprocess.run(["g++", *flags, f"-I{erts(25)}/include", source, "-o", library], check=True)
+    source, headers = PROGRAMS / "native.cpp", f"-I{erts(25)}/include"
+    subprocess.run([compiler, *flags, headers, source, "-o", library], check=True)
     return library
 
 
@@ -46,3 +47,9 @@ def elixir_environment(variant):
     """Runs the installed Elixir on that build of Erlang."""
     path = [variant.erl[0].parent, tool("elixir-1.19") / "lib/elixir/bin", os.environ["PATH"]]
     return os.environ | {"PATH": os.pathsep.join(map(str, path)), "LANG": "C.UTF-8"}
+
+
+if __name__ == "__main__":
+    release, compiler, directory = sys.argv[1:]
+    signing = ["-mbranch-protection=standard"] if compiler.startswith("aarch64") else []
+    compile_nif(compile_programs(release, Path(directory)), *signing, compiler=compiler)

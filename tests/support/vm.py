@@ -4,6 +4,7 @@ import json
 import subprocess
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import beamprof
 
@@ -37,6 +38,8 @@ SINGLE_MAPPING = [Variant(release, flag="JMsingle") for release in RELEASES[1:]]
 
 
 class Vm:
+    rate = RATE
+
     def __init__(self, erl, code, *arguments, **popen_options):
         self.process = subprocess.Popen(
             [*erl, *arguments, "-noshell", "-pa", code, "-run", "harness", "main"],
@@ -89,10 +92,21 @@ class Vm:
         stacks = self.eval(f'harness:stacks("{pid}", {looks})')
         return [tuple(map(tuple, stack)) for stack in stacks]
 
-    def record(self, samples=1500, rate=RATE):
-        with beamprof.Profiler(self.pid, rate=rate) as profiler:
+    def record(self, samples=1500, rate=None):
+        with beamprof.Profiler(self.pid, rate=rate or self.rate) as profiler:
             wait_for_samples(profiler, samples)
         return profiler.profile
+
+
+def guest_vm(**popen_options):
+    """Debian's Erlang, inside QEMU."""
+    code = Path("/guest/programs")
+    flags = ["+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"]
+    vm = Vm(["/usr/lib/erlang/bin/erl"], code, *flags, **popen_options)
+    # An emulated CPU has little time left at a higher one.
+    vm.rate = 499
+    vm.load_nif(code / "native.so")
+    return vm
 
 
 def wait_for_samples(profiler, samples):

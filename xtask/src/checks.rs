@@ -3,13 +3,15 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{ebpf, erlang, python, tools};
+use crate::{browser, ebpf, erlang, kernels, python, tools};
 
 fn prepare_targets(sh: &Shell) -> Result<()> {
     let programs = [
         ("g++", "g++"),
         ("objcopy", "binutils"),
+        ("gcore", "gdb"),
         ("git", "git"),
+        ("strace", "strace"),
         ("setpriv", "util-linux"),
         ("unshare", "util-linux"),
     ];
@@ -19,6 +21,7 @@ fn prepare_targets(sh: &Shell) -> Result<()> {
 
 pub fn test(sh: &Shell, pytest_arguments: &[&str]) -> Result<()> {
     prepare_targets(sh)?;
+    browser::install(sh)?;
     // The tests read our output with `go tool pprof`.
     if tools::find(sh, "go").is_none() {
         tools::add_to_path(sh, &tools::conda(sh, "go", &["go-nocgo"])?.join("bin"))?;
@@ -36,9 +39,11 @@ pub fn record_snapshots(sh: &Shell) -> Result<()> {
     let python = python::install(sh)?;
     cmd!(sh, "cargo build --locked --package beamprof-replay").run()?;
     let script = tools::as_root(sh, python)?.arg("tests/record_snapshots.py");
-    Ok(script
-        .args(["target/debug/record-snapshot", "crates/replay/snapshots"])
-        .run()?)
+    let directory = "crates/replay/snapshots";
+    script
+        .args(["target/debug/record-snapshot", directory])
+        .run()?;
+    kernels::record_snapshots(sh, directory)
 }
 
 pub fn lint(sh: &Shell) -> Result<()> {

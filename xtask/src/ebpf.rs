@@ -1,49 +1,57 @@
-//! The committed eBPF object. The same source gives the same bytes on any machine.
+//! The committed eBPF objects. The same source gives the same bytes on any machine.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
-use crate::tools;
+use crate::{rust_source, tools};
 
 /// Another version of either gives another object. bpf-linker uses this compiler's LLVM.
 const RUST: &str = "1.95.0";
 const LINKER: &str = "0.10.4";
-const COMMITTED: &str = "crates/sampler/objects/x86_64.o";
+const CPUS: [&str; 2] = ["x86_64", "aarch64"];
 const TARGET_DIRECTORY: &str = "target/ebpf-build";
 
+fn committed(cpu: &str) -> String {
+    format!("crates/sampler/objects/{cpu}.o")
+}
+
 pub fn update(sh: &Shell) -> Result<()> {
-    Ok(sh.write_file(COMMITTED, build(sh)?)?)
+    (CPUS.iter()).try_for_each(|cpu| Ok(sh.write_file(committed(cpu), build(sh, cpu)?)?))
 }
 
 pub fn check(sh: &Shell) -> Result<()> {
-    let matches = build(sh)? == sh.read_binary_file(COMMITTED)?;
-    ensure!(
-        matches,
-        "{COMMITTED} does not match its source: run `cargo xtask build-ebpf` and commit it"
-    );
+    for cpu in CPUS {
+        let path = committed(cpu);
+        ensure!(
+            build(sh, cpu)? == sh.read_binary_file(&path)?,
+            "{path} does not match its source: run `cargo xtask build-ebpf` and commit it"
+        );
+    }
     Ok(())
 }
 
+/// The source is the same for both CPUs.
 pub fn clippy(sh: &Shell) -> Result<()> {
     use_pinned_compiler(sh)?;
-    Ok(cargo(sh, "clippy")?
+    Ok(cargo(sh, "clippy", CPUS[0])?
         .args(["--", "--deny", "warnings"])
         .run()?)
 }
 
-fn build(sh: &Shell) -> Result<Vec<u8>> {
+fn build(sh: &Shell, cpu: &str) -> Result<Vec<u8>> {
     use_pinned_compiler(sh)?;
     let linker = tools::cached(sh, &format!("bpf-linker-{LINKER}"), |root| {
+        // LLVM does all of its work, so optimising it would only take longer.
         Ok(cmd!(
             sh,
-            "cargo install bpf-linker --quiet --version {LINKER} --locked --root {root}"
+            "cargo install bpf-linker --quiet --debug --version {LINKER} --locked --root {root}"
         )
         .run()?)
     })?;
     tools::add_to_path(sh, &linker.join("bin"))?;
-    cargo(sh, "build")?.run()?;
+    cargo(sh, "build", cpu)?.run()?;
 
     // DWARF is most of the object, and the kernel needs only the BTF that was made from it.
     tools::need_programs(sh, &[("llvm-objcopy", "llvm")])?;
@@ -53,13 +61,14 @@ fn build(sh: &Shell) -> Result<Vec<u8>> {
     Ok(sh.read_binary_file(stripped)?)
 }
 
-fn cargo<'a>(sh: &'a Shell, verb: &str) -> Result<Cmd<'a>> {
-    let library = standard_library(sh)?;
+fn cargo<'a>(sh: &'a Shell, verb: &str, cpu: &str) -> Result<Cmd<'a>> {
+    let library = rust_source::library(sh)?;
     let cargo_home = sh
         .var_os("CARGO_HOME")
         .map(PathBuf::from)
         .or_else(|| Some(std::env::home_dir()?.join(".cargo")));
     let mut flags = vec![
+        // For aya's bindings, of which we use none that differs by CPU.
         "--cfg=bpf_target_arch=\"x86_64\"".to_owned(),
         "-Clink-arg=--btf".to_owned(),
         "-Ctarget-cpu=v2".to_owned(),
@@ -68,9 +77,7 @@ fn cargo<'a>(sh: &'a Shell, verb: &str) -> Result<Cmd<'a>> {
     let registries = sh
         .read_dir(cargo_home.unwrap_or_default().join("registry/src"))
         .unwrap_or_default();
-    let roots = registries
-        .into_iter()
-        .chain([library.clone(), sh.current_dir()]);
+    let roots = registries.into_iter().chain([library, sh.current_dir()]);
     flags.extend(roots.map(|root| format!("--remap-path-prefix={}=/source", root.display())));
 
     Ok(cmd!(
@@ -84,8 +91,8 @@ fn cargo<'a>(sh: &'a Shell, verb: &str) -> Result<Cmd<'a>> {
         "--target-dir",
         TARGET_DIRECTORY,
     ])
-    .env("RUSTC_BOOTSTRAP", "1")
-    .env("__CARGO_TESTS_ONLY_SRC_ROOT", library)
+    .args((cpu == "aarch64").then_some("--features=aarch64"))
+    .envs(rust_source::environment(sh)?)
     .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))
 }
 
@@ -110,21 +117,4 @@ fn use_pinned_compiler(sh: &Shell) -> Result<()> {
     }
     sh.set_var("RUSTUP_TOOLCHAIN", RUST);
     Ok(())
-}
-
-/// The source of `core`, which has no prebuilt form for BPF.
-fn standard_library(sh: &Shell) -> Result<PathBuf> {
-    const LIBRARY: &str = "lib/rustlib/src/rust/library";
-    let installed = Path::new(&cmd!(sh, "rustc --print sysroot").read()?).join(LIBRARY);
-    if installed.exists() {
-        return Ok(installed);
-    }
-    if tools::conda_client(sh).is_some() {
-        let package = format!("rust-src={RUST}");
-        return Ok(
-            tools::conda(sh, &format!("rust-src-{RUST}"), &["--no-deps", &package])?.join(LIBRARY),
-        );
-    }
-    cmd!(sh, "rustup component add rust-src").run()?;
-    Ok(installed)
 }

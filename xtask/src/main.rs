@@ -1,12 +1,17 @@
 //! `cargo xtask`: each command installs what it needs, and can be run on a fresh machine.
 
+mod browser;
 mod checks;
+mod debian;
 mod demo;
 mod ebpf;
 mod erlang;
+mod guest;
 mod kernels;
 mod python;
+mod rust_source;
 mod tools;
+mod wheels;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -19,9 +24,11 @@ usage: cargo xtask COMMAND
 
   demo                   profile a small bundled app and print the summary
   test [PYTEST_ARGS...]  run the Rust and Python tests; with arguments, only pytest
-  test-kernels           profile a VM on Linux 5.10 under QEMU
+  test-kernels [--thorough] [GUEST...]
+                         profile VMs on older kernels and on arm64, under QEMU
+  wheels                 build the wheels for all platforms, and the sdist, into dist/
   lint                   rustfmt, clippy, ruff and mypy
-  build-ebpf [--check]   rebuild the committed eBPF object, or check that it matches its source
+  build-ebpf [--check]   rebuild the committed eBPF objects, or check that they match their source
   record-snapshots       record the memory snapshots that `cargo test` replays";
 
 fn main() -> ExitCode {
@@ -30,7 +37,8 @@ fn main() -> ExitCode {
     let result = match arguments[..] {
         ["demo"] => in_checkout(demo::run),
         ["test", ref pytest_arguments @ ..] => in_checkout(|sh| checks::test(sh, pytest_arguments)),
-        ["test-kernels"] => in_checkout(kernels::test),
+        ["test-kernels", ref guests @ ..] => in_checkout(|sh| kernels::test(sh, guests)),
+        ["wheels"] => in_checkout(wheels::build_all),
         ["lint"] => in_checkout(checks::lint),
         ["build-ebpf"] => in_checkout(ebpf::update),
         ["build-ebpf", "--check"] => in_checkout(ebpf::check),

@@ -3,6 +3,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use beamprof_unwind::Cpu;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::read::{ReadCache, ReadCacheOps};
 use object::{Architecture, LittleEndian, Object, ObjectSection};
@@ -10,7 +11,8 @@ use sha2::{Digest, Sha256};
 
 /// The largest section that is read, after decompression.
 const MAX_SECTION_BYTES: u64 = 1 << 30;
-const PAGE_BYTES: u64 = 4096;
+const LARGEST_PAGE_BYTES: u64 = 64 << 10;
+const HASHED_BYTES: u64 = 4096;
 
 #[derive(Debug)]
 enum Source {
@@ -71,10 +73,11 @@ pub struct Segment {
     pub writable: bool,
 }
 
-/// An x86-64 executable or library. It holds no contents, only the way to read them.
+/// An x86-64 or aarch64 executable or library. It holds no contents, only the way to read them.
 #[derive(Debug)]
 pub struct Binary {
     source: Source,
+    pub cpu: Cpu,
     /// The GNU build id, in hex.
     pub build_id: Option<String>,
     pub segments: Vec<Segment>,
@@ -93,14 +96,24 @@ impl Binary {
     fn new(source: Source) -> Option<Self> {
         let mut binary = Self {
             source,
+            cpu: Cpu::NATIVE,
             build_id: None,
             segments: Vec::new(),
             entry_point: 0,
         };
-        (binary.build_id, binary.segments, binary.entry_point) = binary.parse(|elf| {
+        (
+            binary.cpu,
+            binary.build_id,
+            binary.segments,
+            binary.entry_point,
+        ) = binary.parse(|elf| {
+            let cpu = match elf.architecture() {
+                Architecture::X86_64 => Cpu::X86_64,
+                Architecture::Aarch64 => Cpu::Aarch64,
+                _ => return None,
+            };
             let build_id = elf.build_id().ok().flatten().map(hex);
-            (elf.architecture() == Architecture::X86_64)
-                .then(|| (build_id, segments(elf), elf.entry()))
+            Some((cpu, build_id, segments(elf), elf.entry()))
         })?;
         Some(binary)
     }
@@ -135,7 +148,7 @@ impl Binary {
     pub fn head_tail_hash(&self) -> Option<String> {
         let mut reader = self.reader();
         let length = reader.len().ok()?;
-        let mut part = vec![0; length.min(PAGE_BYTES) as usize];
+        let mut part = vec![0; length.min(HASHED_BYTES) as usize];
         let mut hash = Sha256::new();
         for start in [0, length - part.len() as u64] {
             reader.position = start;
@@ -149,11 +162,12 @@ impl Binary {
 
     /// Address in the process minus address in the file, given where code from `file_offset` is.
     pub fn bias(&self, mapped_at: u64, file_offset: u64) -> Option<u64> {
+        // A mapping starts at a page, whose size the file does not tell, before its segment.
         let segment = self.segments.iter().filter(|it| it.executable).find(|it| {
             let end = it
                 .file_offset
                 .saturating_add(it.addresses.end - it.addresses.start);
-            (it.file_offset & !(PAGE_BYTES - 1)..end).contains(&file_offset)
+            (it.file_offset & !(LARGEST_PAGE_BYTES - 1)..end).contains(&file_offset)
         })?;
         let address = segment
             .addresses

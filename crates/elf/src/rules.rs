@@ -1,6 +1,6 @@
 //! From a row of call frame information to a [`Rule`].
 
-use beamprof_unwind::{Registers, Rule, Saved};
+use beamprof_unwind::{Cpu, Rule, Saved};
 use gimli::{
     CfaRule, EhFrame, Encoding, EndianSlice, LittleEndian, Operation, Register, RegisterRule,
     UnwindExpression, UnwindTableRow, X86_64,
@@ -8,9 +8,17 @@ use gimli::{
 
 pub(crate) type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
-const FRAME_POINTER: Register = Register(Registers::FRAME_POINTER as u16);
-const STACK_POINTER: Register = Register(Registers::STACK_POINTER as u16);
-const PROCESS: Register = Register(Registers::PROCESS as u16);
+/// An aarch64 function that has touched neither the stack nor its caller's registers.
+pub(crate) const FRAMELESS: Rule = Rule {
+    flags: Rule::KNOWN,
+    register: Cpu::Aarch64.stack_pointer() as u16,
+    offset: 0,
+    addend: 0,
+    return_address: Saved::UNCHANGED,
+    frame_pointer: Saved::UNCHANGED,
+    process: Saved::UNCHANGED,
+    erlang_stack: Saved::UNCHANGED,
+};
 
 pub(crate) enum Converted {
     Plain(Rule),
@@ -22,6 +30,7 @@ pub(crate) enum Converted {
 }
 
 pub(crate) struct Converter<'a> {
+    pub cpu: Cpu,
     pub section: &'a EhFrame<Bytes<'a>>,
     pub encoding: Encoding,
     pub is_signal_frame: bool,
@@ -34,14 +43,20 @@ impl<'a> Converter<'a> {
     }
 
     fn try_convert(&self, row: &UnwindTableRow<usize>) -> Option<Converted> {
-        if let Some(RegisterRule::Undefined) = row.register(X86_64::RA) {
+        let return_column = match self.cpu {
+            Cpu::X86_64 => X86_64::RA.0.into(),
+            Cpu::Aarch64 => Cpu::LINK_REGISTER,
+        };
+        if let Some(RegisterRule::Undefined) = row.register(Register(return_column as u16)) {
             return Some(Converted::Plain(Rule {
                 flags: Rule::KNOWN | Rule::OUTERMOST,
                 ..Rule::UNKNOWN
             }));
         }
-        let return_address = self.saved(row, X86_64::RA);
-        if [Saved::LOST, Saved::UNCHANGED].contains(&return_address) {
+        let return_address = self.saved(row, return_column);
+        let has_link_register = self.cpu == Cpu::Aarch64;
+        if return_address == Saved::LOST || return_address == Saved::UNCHANGED && !has_link_register
+        {
             return None;
         }
         let based_on = |register: Register, offset: i64| {
@@ -56,8 +71,9 @@ impl<'a> Converter<'a> {
                 offset: offset.try_into().ok()?,
                 addend: 0,
                 return_address,
-                frame_pointer: self.saved(row, FRAME_POINTER),
-                process: self.saved(row, PROCESS),
+                frame_pointer: self.saved(row, self.cpu.frame_pointer()),
+                process: self.saved(row, self.cpu.process()),
+                erlang_stack: self.saved(row, self.cpu.erlang_stack()),
             })
         };
         let expression = match *row.cfa() {
@@ -113,14 +129,14 @@ impl<'a> Converter<'a> {
         }
     }
 
-    fn saved(&self, row: &UnwindTableRow<usize>, register: Register) -> Saved {
+    fn saved(&self, row: &UnwindTableRow<usize>, register: usize) -> Saved {
         let at = |base, offset: i64| {
             Some(Saved {
                 base,
                 offset: offset.try_into().ok()?,
             })
         };
-        let saved = match row.register(register) {
+        let saved = match row.register(Register(register as u16)) {
             None | Some(RegisterRule::SameValue) => Some(Saved::UNCHANGED),
             Some(RegisterRule::Offset(offset)) => at(Saved::AT_FRAME_ADDRESS, offset),
             Some(RegisterRule::Expression(expression)) => {
@@ -128,21 +144,18 @@ impl<'a> Converter<'a> {
                     Some(
                         &[
                             Operation::RegisterOffset {
-                                register: STACK_POINTER,
-                                offset,
-                                ..
+                                register, offset, ..
                             },
                         ],
-                    ) => at(Saved::AT_STACK_POINTER, offset),
-                    Some(
-                        &[
-                            Operation::RegisterOffset {
-                                register: FRAME_POINTER,
-                                offset,
-                                ..
-                            },
-                        ],
-                    ) => at(Saved::AT_FRAME_POINTER, offset),
+                    ) => match usize::from(register.0) {
+                        base if base == self.cpu.stack_pointer() => {
+                            at(Saved::AT_STACK_POINTER, offset)
+                        }
+                        base if base == self.cpu.frame_pointer() => {
+                            at(Saved::AT_FRAME_POINTER, offset)
+                        }
+                        _ => None,
+                    },
                     _ => None,
                 }
             }

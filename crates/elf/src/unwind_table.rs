@@ -3,17 +3,19 @@
 use std::ops::Range;
 
 use beamprof_unwind::kernel::MAX_ROWS;
-use beamprof_unwind::{Row, Rule};
+use beamprof_unwind::{Cpu, Row, Rule};
 use gimli::{
     BaseAddresses, CieOrFde, EhFrame, FrameDescriptionEntry, LittleEndian, UnwindContext,
-    UnwindSection,
+    UnwindSection, Vendor,
 };
 use indexmap::IndexSet;
 
 use crate::Binary;
-use crate::rules::{Bytes, Converted, Converter};
+use crate::rules::{Bytes, Converted, Converter, FRAMELESS};
 
 const LINKAGE_ENTRY_BYTES: usize = 16;
+/// The start of an aarch64 linkage table, which calls the dynamic linker.
+const LINKAGE_HEADER_BYTES: u64 = 32;
 
 /// Where the functions of a file are, whether or not they have symbols.
 #[derive(Debug, Default)]
@@ -40,13 +42,45 @@ impl UnwindTable {
     /// Code whose information is missing or malformed gets [`Rule::UNKNOWN`].
     pub fn of(binary: &Binary) -> Self {
         let section = binary.section(".eh_frame");
-        section.map_or_else(Self::default, |(address, bytes)| {
-            Self::from_eh_frame(address, &bytes)
-        })
+        let mut table = section.map_or_else(Self::default, |(address, bytes)| {
+            Self::from_eh_frame(binary.cpu, address, &bytes)
+        });
+        // Linkers describe it only on x86-64.
+        if let Some((start, bytes)) = binary
+            .section(".plt")
+            .filter(|_| binary.cpu == Cpu::Aarch64)
+        {
+            let end = start.saturating_add(bytes.len() as u64);
+            table.fill_gap(start.saturating_add(LINKAGE_HEADER_BYTES)..end, FRAMELESS);
+        }
+        table
     }
 
-    pub fn from_eh_frame(address: u64, bytes: &[u8]) -> Self {
-        let section = EhFrame::new(bytes, LittleEndian);
+    /// Does nothing if any of `addresses` has a rule.
+    fn fill_gap(&mut self, addresses: Range<u64>, rule: Rule) {
+        let at = (self.rows).partition_point(|row| u64::from(row.address) < addresses.end);
+        let is_free = self.rows[..at].last().is_none_or(|row| {
+            u64::from(row.address) <= addresses.start
+                && self.rules[row.rule as usize] == Rule::UNKNOWN
+        });
+        if is_free && !addresses.is_empty() && addresses.end <= u32::MAX.into() {
+            let rest = self.rows.split_off(at);
+            self.push(addresses.start, rule);
+            if rest
+                .first()
+                .is_none_or(|row| u64::from(row.address) > addresses.end)
+            {
+                self.push(addresses.end, Rule::UNKNOWN);
+            }
+            self.rows.extend(rest);
+        }
+    }
+
+    pub fn from_eh_frame(cpu: Cpu, address: u64, bytes: &[u8]) -> Self {
+        let mut section = EhFrame::new(bytes, LittleEndian);
+        if cpu == Cpu::Aarch64 {
+            section.set_vendor(Vendor::AArch64);
+        }
         let bases = BaseAddresses::default().set_eh_frame(address);
         let mut descriptions = Vec::new();
         let mut entries = section.entries(&bases);
@@ -73,7 +107,7 @@ impl UnwindTable {
                 .is_some_and(|last| start < last.end);
             if start < end && !overlaps {
                 table.functions.0.push(start..end);
-                table.add_function(&section, &bases, &mut context, description);
+                table.add_function(cpu, &section, &bases, &mut context, description);
             }
         }
         table
@@ -81,12 +115,14 @@ impl UnwindTable {
 
     fn add_function<'a>(
         &mut self,
+        cpu: Cpu,
         section: &'a EhFrame<Bytes<'a>>,
         bases: &BaseAddresses,
         context: &mut UnwindContext<usize>,
         description: &FrameDescriptionEntry<Bytes<'a>>,
     ) {
         let converter = Converter {
+            cpu,
             section,
             encoding: description.cie().encoding(),
             is_signal_frame: description.is_signal_trampoline(),

@@ -12,6 +12,8 @@ use crate::Error;
 
 /// A VM's tables are all there within a fraction of this, even on a busy machine.
 const BOOT_TIME: Duration = Duration::from_secs(5);
+const LAYOUT_ATTEMPTS: usize = 6;
+const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(30);
 
 /// A process whose executable is a VM of a release that we know.
 pub struct Target {
@@ -55,7 +57,20 @@ impl Target {
             .map_err(Error::reading(self.process.pid()))
     }
 
+    /// The VM's tables change while they are read, so a failure is believed only if it repeats.
     pub fn layout(&self) -> Result<Layout, Error> {
+        for _ in 1..LAYOUT_ATTEMPTS {
+            match self.read_layout() {
+                Err(error @ Error::Layout { .. }) if !self.may_be_booting(&error) => {
+                    std::thread::sleep(BETWEEN_ATTEMPTS);
+                }
+                result => return result,
+            }
+        }
+        self.read_layout()
+    }
+
+    fn read_layout(&self) -> Result<Layout, Error> {
         let pid = self.process.pid();
         let thread_names = self.process.thread_names().map_err(Error::reading(pid))?;
         let regions = self.regions()?;

@@ -10,10 +10,10 @@ mod error;
 mod identity;
 mod label;
 mod layout;
+mod machine;
 mod notation;
 mod resolver;
 mod stack;
-mod x86;
 
 pub use activity::Activity;
 pub use error::LayoutError;

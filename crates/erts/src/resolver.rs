@@ -11,7 +11,7 @@ use crate::atoms::Atoms;
 use crate::code::{CodeIndex, Function};
 use crate::dictionary_keys::DictionaryKeys;
 use crate::identity::Identities;
-use crate::x86::RuntimeCall;
+use crate::machine::RuntimeCall;
 use crate::{Identity, Layout};
 
 /// Enough to find the dictionary keys at once in a VM that had them when it booted.
@@ -24,7 +24,7 @@ pub struct Resolver {
     pub(crate) jit_regions: Vec<Range<u64>>,
     pub(crate) bif_modules: HashSet<u64>,
     /// By address and by the function there, which can be purged and replaced.
-    pub(crate) runtime_calls: HashMap<u64, (Option<Arc<Function>>, Option<RuntimeCall>)>,
+    pub(crate) runtime_calls: HashMap<(u64, bool), (Option<Arc<Function>>, Option<RuntimeCall>)>,
     keys: DictionaryKeys,
     identities: Identities,
 }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use beamprof_process::Memory;
-use beamprof_unwind::{Header, Outcome, Place, SampleView, StackWord, UNALIGNED_SLOTS};
+use beamprof_unwind::{Cpu, Header, Outcome, Place, SampleView, StackWord, UNALIGNED_SLOTS};
 
 use crate::code::{FUNCTION_ENTRY, Function, Lookup};
-use crate::x86::{FrameSize, Purpose, RuntimeCall, SavedIn};
+use crate::machine::{FrameSize, Link, Purpose, RuntimeCall, SavedIn, aarch64};
 use crate::{Activity, Resolver};
 
-/// Call sites whose analysis is remembered. Those in shared code are about a hundred.
+/// Addresses whose analysis is remembered. Shared code has about 2,000 instructions.
 const MAX_REMEMBERED_CALLS: usize = 1 << 12;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -51,7 +51,11 @@ pub struct Stack {
 impl Resolver {
     pub fn stack(&mut self, memory: &dyn Memory, sample: &SampleView) -> Stack {
         let mut walk = Walk {
+            cpu: self.layout.release.cpu,
             resolver: self,
+            address: sample.header.jit_address,
+            is_return: sample.header.called_from_jit != 0,
+            link: None,
             memory,
             header: sample.header,
             words: sample.stack_words,
@@ -74,7 +78,13 @@ impl Resolver {
 struct Walk<'a> {
     resolver: &'a mut Resolver,
     memory: &'a dyn Memory,
+    cpu: Cpu,
     header: &'a Header,
+    /// Where the JIT code is, and whether that is a return address.
+    address: u64,
+    is_return: bool,
+    /// A return address that comes before `words`, and is not on the stack.
+    link: Option<u64>,
     /// The words that are still to be looked at.
     words: &'a [StackWord],
     frames: Vec<Frame>,
@@ -84,19 +94,8 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn run(&mut self, sample: &SampleView) -> Result<(), Failure> {
-        let is_in_jit = sample.place != Place::DirtyScheduler && self.header.called_from_jit == 0;
-        let address = self
-            .header
-            .jit_address
-            .wrapping_sub(self.header.called_from_jit.into());
-        let site = match self.lookup(address) {
-            Lookup::Function(function)
-                if is_in_jit && function.is_trampoline(self.memory, address) =>
-            {
-                Lookup::Trampoline
-            }
-            site => site,
-        };
+        let is_in_jit = sample.place != Place::DirtyScheduler && !self.is_return;
+        let site = self.site(is_in_jit);
         if is_in_jit && matches!(site, Lookup::Trampoline) {
             self.frames.push(Frame::SharedCode);
         }
@@ -119,21 +118,43 @@ impl Walk<'_> {
         }
     }
 
+    /// On aarch64, a veneer is as good as the code that it leads to.
+    fn site(&mut self, is_in_jit: bool) -> Lookup {
+        let site = self.lookup(self.address.wrapping_sub(self.is_return.into()));
+        match (self.cpu, &site) {
+            (_, Lookup::Unknown | Lookup::NoModule) => site,
+            (Cpu::X86_64, Lookup::Function(function))
+                if is_in_jit && function.is_trampoline(self.memory, self.address) =>
+            {
+                Lookup::Trampoline
+            }
+            (Cpu::Aarch64, _) if is_in_jit => {
+                match aarch64::veneer_target(self.memory, self.address) {
+                    Some(target) => {
+                        self.address = target;
+                        Lookup::Trampoline
+                    }
+                    None => site,
+                }
+            }
+            _ => site,
+        }
+    }
+
     /// Names the running function, and moves past its frame.
     fn innermost(&mut self, place: Place, site: Lookup) -> Result<(), Failure> {
-        let (purpose, stack_pointer) = match place {
-            Place::ErlangStack => (Purpose::Helper, self.header.live_stack_pointer),
-            Place::RuntimeStack => match self.runtime_call(&site)? {
-                RuntimeCall {
-                    saved_in: SavedIn::Process,
-                    purpose,
-                } => (purpose, self.header.saved_stack_pointer),
-                RuntimeCall {
-                    saved_in: SavedIn::Register,
-                    purpose,
-                } => (purpose, self.header.live_stack_pointer),
-            },
-            _ => (Purpose::Scheduler, self.header.saved_stack_pointer),
+        let RuntimeCall {
+            saved_in,
+            purpose,
+            link,
+        } = match place {
+            Place::ErlangStack => RuntimeCall::new(SavedIn::Register, Purpose::Helper),
+            Place::RuntimeStack => self.runtime_call(&site)?,
+            _ => RuntimeCall::new(SavedIn::Process, Purpose::Scheduler),
+        };
+        let stack_pointer = match saved_in {
+            SavedIn::Register => self.header.live_stack_pointer,
+            SavedIn::Process => self.header.saved_stack_pointer,
         };
         if stack_pointer == 0 {
             return Err(Failure::CallSite);
@@ -152,11 +173,23 @@ impl Walk<'_> {
             }
             (Purpose::NativeFunction, _) => self.push_current_function(),
             (Purpose::Helper, Lookup::Function(function)) => {
-                let address = self.header.jit_address - u64::from(self.header.called_from_jit);
-                return self.running_function(&function, address, stack_pointer);
+                return self.running_function(
+                    &function,
+                    (self.address, self.is_return),
+                    stack_pointer,
+                );
             }
             (Purpose::Helper, Lookup::Trampoline) => {
-                return self.caller_of_shared_code(stack_pointer);
+                return match link {
+                    Link::OnErlangStack => self.caller_on_stack(stack_pointer),
+                    Link::Register => self
+                        .caller_of_shared_code(self.header.link, stack_pointer)
+                        .map(drop),
+                    Link::ResumeAddress => {
+                        self.push_resumed_function();
+                        Ok(())
+                    }
+                };
             }
             (Purpose::Helper, Lookup::Unknown) => self.frames.push(Frame::Unknown),
             (Purpose::Helper, Lookup::NoModule) => return Err(Failure::CallSite),
@@ -165,6 +198,9 @@ impl Walk<'_> {
     }
 
     fn runtime_call(&mut self, site: &Lookup) -> Result<RuntimeCall, Failure> {
+        if let Some(call) = self.evident_call(site) {
+            return Ok(call);
+        }
         let Resolver {
             layout,
             runtime_calls,
@@ -175,7 +211,7 @@ impl Walk<'_> {
             Lookup::Trampoline => None,
             Lookup::Unknown | Lookup::NoModule => return Err(Failure::CallSite),
         };
-        let address = self.header.jit_address;
+        let address = (self.address, self.is_return);
         let is_current = |known: &Option<Arc<Function>>| {
             known.as_ref().map(Arc::as_ptr) == function.map(Arc::as_ptr)
         };
@@ -183,7 +219,7 @@ impl Walk<'_> {
             Some((known, call)) if is_current(known) => *call,
             _ => {
                 let range = function.map_or(&layout.shared_code, |function| &function.range);
-                let call = RuntimeCall::at(self.memory, range, address, &layout.process);
+                let call = RuntimeCall::at(self.cpu, self.memory, range, address, &layout.process);
                 if runtime_calls.len() >= MAX_REMEMBERED_CALLS {
                     runtime_calls.clear();
                 }
@@ -192,6 +228,30 @@ impl Walk<'_> {
             }
         };
         call.ok_or(Failure::CallSite)
+    }
+
+    /// The cases on aarch64 in which the code need not, or cannot, be looked at.
+    fn evident_call(&self, site: &Lookup) -> Option<RuntimeCall> {
+        let in_register = RuntimeCall::new(SavedIn::Register, Purpose::Helper);
+        let shared_code = &self.resolver.layout.shared_code;
+        match site {
+            _ if self.cpu != Cpu::Aarch64 => None,
+            Lookup::Function(_) if !self.is_return && self.header.live_stack_pointer != 0 => {
+                Some(in_register)
+            }
+            // A veneer that a function called to get to C.
+            Lookup::Trampoline if !self.is_return && !shared_code.contains(&self.address) => {
+                Some(RuntimeCall {
+                    link: Link::Register,
+                    ..in_register
+                })
+            }
+            // The native frames ended early.
+            Lookup::NoModule if self.header.runs_nif != 0 => {
+                Some(RuntimeCall::new(SavedIn::Process, Purpose::NativeFunction))
+            }
+            _ => None,
+        }
     }
 
     fn push_resumed_function(&mut self) {
@@ -226,7 +286,7 @@ impl Walk<'_> {
 
     /// Shared code that was called has its return address on top, and not always aligned.
     /// Shared code that was jumped to is like a function in a tail call.
-    fn caller_of_shared_code(&mut self, stack_pointer: u64) -> Result<(), Failure> {
+    fn caller_on_stack(&mut self, stack_pointer: u64) -> Result<(), Failure> {
         let top = self
             .words
             .iter()
@@ -235,41 +295,62 @@ impl Walk<'_> {
             if word.value == self.resolver.layout.bottom_marker || word.value == StackWord::GAP {
                 break;
             }
-            let caller = self.lookup_caller(word.value);
-            if let Lookup::Unknown = caller {
-                self.frames.push(Frame::Unknown);
-                self.skip_to(word.location + 8);
+            if self.caller_of_shared_code(word.value, word.location + 8)? {
                 break;
-            }
-            if let Lookup::Function(function) = caller {
-                let constant = function
-                    .analysis(self.memory)
-                    .and_then(|it| it.call_constant(word.value));
-                let bif = constant.and_then(|address| self.resolver.bif_name(self.memory, address));
-                if let Some(name) = bif {
-                    self.activity = Activity::Bif;
-                    self.frames.push(Frame::NativeFunction(name));
-                }
-                return self.running_function(&function, word.value - 1, word.location + 8);
             }
         }
         Ok(())
     }
 
+    /// `stack_pointer` is the caller's. False if `return_address` is in no module.
+    fn caller_of_shared_code(
+        &mut self,
+        return_address: u64,
+        stack_pointer: u64,
+    ) -> Result<bool, Failure> {
+        match self.lookup_caller(return_address) {
+            Lookup::Function(function) => {
+                let constant = function
+                    .analysis(self.cpu, self.memory)
+                    .and_then(|it| it.call_constant(return_address));
+                let bif = constant.and_then(|address| self.resolver.bif_name(self.memory, address));
+                if let Some(name) = bif {
+                    self.activity = Activity::Bif;
+                    self.frames.push(Frame::NativeFunction(name));
+                }
+                self.running_function(&function, (return_address, true), stack_pointer)?;
+            }
+            Lookup::Unknown => {
+                self.frames.push(Frame::Unknown);
+                self.skip_to(stack_pointer);
+            }
+            Lookup::Trampoline | Lookup::NoModule => return Ok(false),
+        }
+        Ok(true)
+    }
+
     fn running_function(
         &mut self,
         function: &Function,
-        address: u64,
+        (address, is_return): (u64, bool),
         stack_pointer: u64,
     ) -> Result<(), Failure> {
-        self.frames.push(Frame::Erlang(function.location(address)));
+        let location = function.location(address - u64::from(is_return));
+        self.frames.push(Frame::Erlang(location));
         // The code cannot be read once the VM has exited.
         let size = function
-            .analysis(self.memory)
-            .and_then(|it| it.frame_size(self.memory, address));
+            .analysis(self.cpu, self.memory)
+            .and_then(|it| it.frame_size(self.memory, address, is_return));
         let return_slot = match size.ok_or(Failure::FrameSize)? {
             FrameSize::Bytes(bytes) => stack_pointer.wrapping_add(bytes),
             FrameSize::UpToFramePointer => self.frame_pointer_above(stack_pointer)?.wrapping_add(8),
+            FrameSize::InLinkRegister if is_return || self.header.link == 0 => {
+                return Err(Failure::FrameSize);
+            }
+            FrameSize::InLinkRegister => {
+                self.link = Some(self.header.link);
+                return Ok(());
+            }
         };
 
         let skipped = self.skip_to(return_slot);
@@ -314,8 +395,12 @@ impl Walk<'_> {
     /// Names the remaining words. True if they reach the bottom of the stack.
     fn callers(&mut self) -> bool {
         let mut previous = None;
-        for word in self.words {
-            let frame = match word.value {
+        for value in self
+            .link
+            .into_iter()
+            .chain(self.words.iter().map(|word| word.value))
+        {
+            let frame = match value {
                 StackWord::GAP => Frame::Truncated,
                 // While GC moves a stack within its heap, the old copy lies beyond this.
                 address if address == self.resolver.layout.bottom_marker => return true,
@@ -332,7 +417,7 @@ impl Walk<'_> {
                     Lookup::Trampoline | Lookup::NoModule => continue,
                 },
             };
-            previous = Some(word.value);
+            previous = Some(value);
             self.frames.push(frame);
         }
         false
@@ -340,7 +425,7 @@ impl Walk<'_> {
 
     /// A call that raises can be the last instruction of its function.
     fn lookup_caller(&mut self, return_address: u64) -> Lookup {
-        match self.lookup(return_address - 1) {
+        match self.lookup(return_address.wrapping_sub(1)) {
             Lookup::Function(function)
                 if return_address - function.range.start <= FUNCTION_ENTRY =>
             {

@@ -46,8 +46,8 @@ pub struct Workload {
 /// A scheduler thread at one moment.
 #[derive(Serialize, Deserialize)]
 pub struct Stop {
-    /// A `user_regs_struct`, up to the stack segment.
-    pub registers: [u64; 21],
+    /// A `user_regs_struct`.
+    pub registers: Vec<u64>,
     pub scheduler: usize,
     pub dictionary_keys: [u64; 2],
     pub memory: RecordedMemory,
@@ -109,7 +109,7 @@ pub fn unwind(
     };
     let mut unwinder = Unwinder::zeroed();
     unwinder.begin(&vm, layout.schedulers[stop.scheduler].for_unwinder(), 0);
-    unwinder.registers().load(&stop.registers);
+    (unwinder.registers()).load_of(layout.release.cpu, &stop.registers);
     unwinder.run(&UnwinderMemory(stacks), tables);
 
     let sample =

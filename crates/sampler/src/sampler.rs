@@ -11,7 +11,10 @@ use crate::plain::Plain;
 use crate::privileges::{RaisedLockLimit, check_capabilities};
 use crate::{Error, MAX_RATE, UnwindStore, clock, kernel_layout};
 
+#[cfg(target_arch = "x86_64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../objects/x86_64.o");
+#[cfg(target_arch = "aarch64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../objects/aarch64.o");
 const PROGRAM: &str = "sample";
 
 /// The ring buffer holds about a second of samples of this size from all CPUs.
@@ -109,13 +112,11 @@ impl Sampler {
         thread_pointer: u64,
         scheduler: Scheduler,
     ) -> Result<(), Error> {
-        let key = SchedulerKey {
-            vm: id.into(),
-            thread_pointer,
-        };
-        self.schedulers
-            .insert(Plain(key), Plain(scheduler), 0)
-            .map_err(full_or_failed)
+        let furthest = thread_pointer.wrapping_add(SchedulerKey::THREAD_POINTER_REACH - 1);
+        [thread_pointer, furthest].into_iter().try_for_each(|it| {
+            let key = Plain(SchedulerKey::new(id, it));
+            (self.schedulers.insert(key, Plain(scheduler), 0)).map_err(full_or_failed)
+        })
     }
 
     /// Starts to sample a VM, or replaces its mappings, which must be sorted.

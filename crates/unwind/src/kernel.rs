@@ -35,8 +35,21 @@ pub struct Vm {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct SchedulerKey {
     pub vm: u64,
-    /// The thread's `pthread_t`, which is its FS base.
-    pub thread_pointer: u64,
+    thread_page: u64,
+}
+
+impl SchedulerKey {
+    /// A thread pointer is less than this past the thread's `pthread_t`; how far depends on the
+    /// CPU and the C library. Each is at the top of its thread's stack, so no other is that near.
+    pub const THREAD_POINTER_REACH: u64 = 4096;
+
+    #[inline(always)]
+    pub fn new(vm: u32, thread_pointer: u64) -> Self {
+        Self {
+            vm: vm.into(),
+            thread_page: thread_pointer / Self::THREAD_POINTER_REACH,
+        }
+    }
 }
 
 /// Byte offsets into the running kernel's structures.
@@ -51,4 +64,7 @@ pub struct KernelLayout {
     pub pid_level: u32,
     pub pid_numbers: u32,
     pub namespace_inode: u32,
+    /// The usual size of a kernel stack, and that of `pt_regs`, which is at its top.
+    pub stack_bytes: u32,
+    pub registers_bytes: u32,
 }

@@ -4,6 +4,7 @@
 //! [`Unwinder`], so that the BPF verifier can check each step once.
 #![cfg_attr(not(test), no_std)]
 
+mod cpu;
 mod identity;
 pub mod kernel;
 mod memory;
@@ -15,6 +16,7 @@ mod target;
 pub mod term;
 mod unwinder;
 
+pub use cpu::{Cpu, Registers};
 pub use memory::Memory;
 pub use sample::{
     CodeVersion, Header, LabelPart, MAX_KERNEL_FRAMES, Outcome, Place, Sample, SampleView,
@@ -22,5 +24,5 @@ pub use sample::{
 };
 pub use scan::{ROOT_WORDS, SEGMENT_ENTRIES, SEGMENT_WORDS, UNALIGNED_SLOTS};
 pub use tables::{MAX_MAPPINGS, Mapping, Row, Rule, Saved, Tables};
-pub use target::{Registers, Scheduler, VmLayout};
+pub use target::{Scheduler, VmLayout};
 pub use unwinder::{Steps, Unwinder, drive};

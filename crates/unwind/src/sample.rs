@@ -54,7 +54,7 @@ impl Outcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
     OtherThread,
-    /// JIT code, on the stack of an Erlang process.
+    /// JIT code, on the stack of an Erlang process. On aarch64 it never is.
     ErlangStack,
     /// A normal scheduler, on its C stack.
     RuntimeStack,
@@ -87,6 +87,8 @@ pub struct Header {
     pub code_version: CodeVersion,
     /// The program counter in JIT code, or the address at which C code returns to it.
     pub jit_address: u64,
+    /// On aarch64, what x30 was when shared code was entered, or what it is in a function. Else 0.
+    pub link: u64,
     /// Where the process goes on when it is next scheduled in.
     pub resume_address: u64,
     /// Module, name and arity of the NIF or BIF that the process entered last.

@@ -62,6 +62,8 @@ pub struct Rule {
     pub frame_pointer: Saved,
     /// The register in which JIT code keeps the running Erlang process.
     pub process: Saved,
+    /// Its register for the Erlang stack pointer, where that is not the frame pointer's.
+    pub erlang_stack: Saved,
 }
 
 impl Rule {
@@ -81,6 +83,7 @@ impl Rule {
         return_address: Saved::LOST,
         frame_pointer: Saved::LOST,
         process: Saved::LOST,
+        erlang_stack: Saved::LOST,
     };
 }
 

@@ -2,35 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::{Header, Memory};
-
-/// The user-mode registers of a thread.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Registers {
-    pub program_counter: u64,
-    /// Indexed by DWARF register number.
-    pub general: [u64; Registers::COUNT],
-}
-
-impl Registers {
-    pub const COUNT: usize = 16;
-    pub const FRAME_POINTER: usize = 6;
-    pub const STACK_POINTER: usize = 7;
-    /// r13, where JIT code keeps the running Erlang process.
-    pub const PROCESS: usize = 13;
-
-    /// From the layout that the kernel's `pt_regs` and ptrace's `user_regs_struct` share.
-    #[inline(always)]
-    pub fn load(&mut self, saved: &[u64; 21]) {
-        const SLOTS: [usize; Registers::COUNT] =
-            [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0];
-        self.program_counter = saved[16];
-        for (register, slot) in self.general.iter_mut().zip(SLOTS) {
-            *register = saved[slot];
-        }
-    }
-}
+use crate::{Cpu, Header, Memory};
 
 /// A scheduler thread. All zero for any other thread.
 #[repr(C)]
@@ -38,7 +10,7 @@ impl Registers {
 pub struct Scheduler {
     /// The address of the scheduler's data.
     pub data: u64,
-    /// The stack pointer with which JIT code calls C. Zero on dirty schedulers, which run none.
+    /// The C stack pointer of JIT code. Zero on dirty schedulers, which run none.
     pub runtime_stack: u64,
 }
 
@@ -48,7 +20,7 @@ impl Scheduler {
     pub const PROGRESS: usize = 13;
     pub const SLEEP_INFO: usize = 20;
     pub const CURRENT_PROCESS: usize = 21;
-    const CURRENT_NIF: usize = 26;
+    pub const CURRENT_NIF: usize = 26;
     pub const CURRENT_PORT: usize = 28;
     /// Where its sleep information has its flags, and their value before it really sleeps.
     const SLEEP_FLAGS: u64 = 24;
@@ -90,8 +62,12 @@ pub struct VmLayout {
     /// The atoms `$initial_call` and `$process_label`, or 0 while the VM has none.
     pub initial_call_key: u64,
     pub label_key: u64,
+    /// The bits of an address. Pointer authentication puts a signature in the others.
+    pub address_mask: u64,
+    /// A [`Cpu`].
+    pub cpu: u32,
     /// 1 from OTP 27 on.
-    pub sizes_binaries_in_bits: u64,
+    pub sizes_binaries_in_bits: u32,
     /// 1 where Erlang frames hold a frame pointer (`+JPperf true`).
     pub frame_pointers: u32,
     pub saved_stack_pointer: u32,
@@ -108,4 +84,16 @@ pub struct VmLayout {
 impl VmLayout {
     /// How much of a process is read with each sample. All fields must lie within it.
     pub const PROCESS_WORDS: usize = 88;
+
+    /// An eBPF object is for one CPU, and has no code for the other.
+    #[inline(always)]
+    pub(crate) fn cpu(&self) -> Cpu {
+        if cfg!(target_arch = "bpf") {
+            Cpu::NATIVE
+        } else if self.cpu == Cpu::Aarch64 as u32 {
+            Cpu::Aarch64
+        } else {
+            Cpu::X86_64
+        }
+    }
 }

@@ -2,15 +2,16 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::cpu::{Cpu, Registers};
 use crate::identity::{self, LabelCopy, MAX_LABEL_PARTS};
 use crate::memory::{Memory, PageCache};
 use crate::native::Frame;
 use crate::sample::{CodeVersion, Header, MAX_NATIVE_FRAMES, Outcome, Place, Sample};
 use crate::scan::{self, Scan, UNKNOWN_END};
 use crate::tables::{Rule, Search, Tables};
-use crate::target::{Registers, Scheduler, VmLayout};
+use crate::target::{Scheduler, VmLayout};
 
-/// JIT code on the C stack has pushed at most a few arguments.
+/// JIT code on the C stack has pushed at most a few arguments or frame records.
 const MAX_JIT_FRAME_BYTES: u64 = 64;
 
 /// The steps of an unwind, each of which tells whether to go on.
@@ -132,7 +133,8 @@ impl Unwinder {
     /// Finds the running process. True if there are native frames to unwind.
     #[inline(always)]
     pub fn enter_thread(&mut self, memory: &impl Memory) -> bool {
-        self.frame.begin();
+        let cpu = self.layout.cpu();
+        self.frame.begin(cpu);
         self.sample.header.native_outcome = Outcome::Complete as u8;
         if self.scheduler.data == 0 {
             return true;
@@ -143,7 +145,7 @@ impl Unwinder {
             None => self.sample.header.erlang_outcome = Outcome::Unreadable as u8,
         }
 
-        let stack_pointer = self.frame.stack_pointer();
+        let stack_pointer = self.frame.stack_pointer(cpu);
         let place = if self.scheduler.runtime_stack == 0 {
             Place::DirtyScheduler
         } else if self.process_address != 0 && self.is_in_heap(stack_pointer) {
@@ -154,6 +156,15 @@ impl Unwinder {
         };
         self.sample.header.place = place as u8;
         place != Place::ErlangStack
+    }
+
+    /// In place of [`Self::enter_thread`], for a process whose stack is as it saved it.
+    #[inline(always)]
+    pub fn enter_saved_process(&mut self, memory: &impl Memory, address: u64) {
+        self.frame.forget();
+        self.sample.header.place = Place::DirtyScheduler as u8;
+        self.sample.header.native_outcome = Outcome::Complete as u8;
+        self.load_process(memory, address);
     }
 
     /// Records one native frame and moves to its caller.
@@ -177,13 +188,17 @@ impl Unwinder {
     ) -> Result<bool, Outcome> {
         let address = self.frame.lookup_address();
         let Some(mapping) = self.search.mapping(tables, address) else {
-            let pushed = (self.scheduler.runtime_stack).wrapping_sub(self.frame.stack_pointer());
+            let stack_pointer = self.frame.stack_pointer(self.layout.cpu());
+            let pushed = self.scheduler.runtime_stack.wrapping_sub(stack_pointer);
             if pushed > MAX_JIT_FRAME_BYTES {
                 self.push_native_frame(address)?;
                 return Err(Outcome::NoMapping);
             }
             self.sample.header.jit_address = self.frame.registers.program_counter;
             self.sample.header.called_from_jit = self.frame.is_caller().into();
+            if self.layout.cpu() == Cpu::Aarch64 {
+                self.sample.header.link = self.link(memory, pushed).unwrap_or(0);
+            }
             return Ok(false);
         };
         self.push_native_frame(address)?;
@@ -195,8 +210,17 @@ impl Unwinder {
         if rule.flags & Rule::OUTERMOST != 0 {
             return Ok(false);
         }
-        self.frame.unwind(&rule, &mut self.page, memory)?;
+        (self.frame).unwind(&self.layout, &rule, &mut self.page, memory)?;
         Ok(true)
+    }
+
+    /// The first thing that aarch64 JIT code ever pushes on the C stack is x30.
+    #[inline(always)]
+    fn link(&self, memory: &impl Memory, pushed: u64) -> Option<u64> {
+        match pushed {
+            0 => self.frame.register(Cpu::LINK_REGISTER),
+            _ => memory.word(self.scheduler.runtime_stack.wrapping_sub(8)),
+        }
     }
 
     #[inline(always)]
@@ -281,16 +305,19 @@ impl Unwinder {
 
     #[inline(always)]
     fn recover_jit_caller(&mut self, memory: &impl Memory) {
-        // C code is always entered at the same depth, so its caller is known without unwinding.
+        let cpu = self.layout.cpu();
         if self.sample.header.jit_address == 0 {
             self.frame.forget();
-            let slot = self.scheduler.runtime_stack.wrapping_sub(8);
-            self.sample.header.jit_address = memory.word(slot).unwrap_or(0);
             self.sample.header.called_from_jit = 1;
+            // There C code is always entered at one depth, so its caller is known without unwinding.
+            if cpu == Cpu::X86_64 {
+                let slot = self.scheduler.runtime_stack.wrapping_sub(8);
+                self.sample.header.jit_address = memory.word(slot).unwrap_or(0);
+            }
         }
         // While an ETS match specification runs, only the JIT code's register has the process.
         if self.sample.header.erlang_outcome == Outcome::NoProcess as u8
-            && let Some(address) = self.frame.register(Registers::PROCESS)
+            && let Some(address) = self.frame.register(cpu.process())
         {
             self.load_process(memory, address);
         }
@@ -300,7 +327,7 @@ impl Unwinder {
     fn begin_scan(&mut self) {
         let has_frame_pointers = self.layout.frame_pointers != 0;
         let saved = self.field(self.layout.saved_stack_pointer);
-        let jit_register = match self.frame.register(Registers::FRAME_POINTER) {
+        let jit_register = match self.frame.register(self.layout.cpu().erlang_stack()) {
             Some(value) if self.sample.header.jit_address != 0 && self.is_in_heap(value) => value,
             _ => 0,
         };
@@ -308,7 +335,7 @@ impl Unwinder {
         let (mut start, mut second_start, mut live) = (saved, 0, 0);
 
         if self.sample.header.place == Place::ErlangStack as u8 {
-            live = self.frame.stack_pointer();
+            live = self.frame.stack_pointer(self.layout.cpu());
             start = live;
         } else if !self.is_in_heap(saved) {
             stack_end = UNKNOWN_END;

@@ -3,8 +3,8 @@
 use std::cell::Cell;
 
 use beamprof_unwind::{
-    Mapping, Memory, Outcome, ROOT_WORDS, Row, Rule, SEGMENT_ENTRIES, SEGMENT_WORDS, SampleView,
-    Scheduler, StackWord, Tables, Unwinder, VmLayout,
+    Cpu, Mapping, Memory, Outcome, ROOT_WORDS, Row, Rule, SEGMENT_ENTRIES, SEGMENT_WORDS,
+    SampleView, Scheduler, StackWord, Tables, Unwinder, VmLayout,
 };
 use bytemuck::Zeroable;
 
@@ -19,6 +19,8 @@ const NIL: u64 = 0x3b;
 
 const LAYOUT: VmLayout = VmLayout {
     bottom_marker: MARKER,
+    address_mask: u64::MAX,
+    cpu: Cpu::X86_64 as u32,
     frame_pointers: 0,
     saved_stack_pointer: 1,
     heap_start: 2,
@@ -98,8 +100,8 @@ impl Vm {
         unwinder.begin(&self.layout, scheduler, 0);
         let registers = unwinder.registers();
         registers.program_counter = CODE;
-        registers.general[beamprof_unwind::Registers::STACK_POINTER] = stack_pointer;
-        registers.general[beamprof_unwind::Registers::FRAME_POINTER] = frame_pointer;
+        registers.general[Cpu::X86_64.stack_pointer()] = stack_pointer;
+        registers.general[Cpu::X86_64.frame_pointer()] = frame_pointer;
         unwinder.run(self, &NoNativeCode);
         let sample = SampleView::parse(unwinder.sample.bytes()).unwrap();
         (

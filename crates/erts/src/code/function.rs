@@ -2,10 +2,11 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use beamprof_process::Memory;
+use beamprof_unwind::Cpu;
 
 use super::lines::Line;
 use crate::Location;
-use crate::x86::{FrameAnalysis, is_far_jump};
+use crate::machine::{FrameAnalysis, x86};
 
 pub struct Function {
     name: Arc<str>,
@@ -37,14 +38,14 @@ impl Function {
         }
     }
 
-    /// A module ends in jumps to shared code, which OTP 28 and later count to its last function.
+    /// An x86-64 module ends in jumps to shared code, which OTP 28 and later count to its last function.
     pub fn is_trampoline(&self, memory: &dyn Memory, address: u64) -> bool {
-        self.range.end == self.siblings.end && is_far_jump(memory, address)
+        self.range.end == self.siblings.end && x86::is_far_jump(memory, address)
     }
 
-    pub fn analysis(&self, memory: &dyn Memory) -> Option<&FrameAnalysis> {
+    pub fn analysis(&self, cpu: Cpu, memory: &dyn Memory) -> Option<&FrameAnalysis> {
         self.analysis
-            .get_or_init(|| FrameAnalysis::new(memory, &self.range, &self.siblings))
+            .get_or_init(|| FrameAnalysis::new(cpu, memory, &self.range, &self.siblings))
             .as_ref()
     }
 }

@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use beamprof_elf::{Binary, Segment};
 use beamprof_process::{Memory, Region};
+use beamprof_unwind::Cpu;
 
 /// A copy of the executable's writable segments, with the map of the process around it.
 pub struct Image<'a> {
+    pub(crate) cpu: Cpu,
     pub(crate) memory: &'a dyn Memory,
     regions: &'a [Region],
     pub(crate) code: Vec<Range<u64>>,
@@ -35,6 +37,7 @@ impl<'a> Image<'a> {
             ))
         });
         Self {
+            cpu: executable.cpu,
             memory,
             regions,
             code: loaded(|it| it.executable).collect(),
@@ -66,6 +69,14 @@ impl<'a> Image<'a> {
         self.regions[..after]
             .last()
             .filter(|region| region.range.contains(&address))
+    }
+
+    /// The main stack is at the top of the address space, whose size the kernel's build chooses.
+    pub(crate) fn address_mask(&self) -> u64 {
+        match (self.cpu, self.regions.last()) {
+            (Cpu::Aarch64, Some(top)) => u64::MAX >> (top.range.start | 1).leading_zeros(),
+            _ => u64::MAX,
+        }
     }
 
     pub(crate) fn is_heap(&self, address: u64) -> bool {

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use memchr::memmem;
+use beamprof_unwind::Cpu;
 
 use super::{Image, Release, only};
 use crate::atoms::AtomTable;
 use crate::code::{self, ModuleHeader, RangeTable};
+use crate::machine::{aarch64, x86};
 
 /// The shared code is about 10 KB, and the bottom marker is near its end.
 const SHARED_CODE_BEFORE_MARKER: u64 = 32 << 10;
@@ -15,37 +16,28 @@ const SHARED_CODE_AFTER_MARKER: u64 = 4 << 10;
 const MODULES_TO_CHECK: usize = 8;
 /// `push rbp; mov rbp, rsp`
 const ENTER_FRAME: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
-/// `mov r12d, [rdi]`, soon after a `mov` of the variable's address into rdi.
-const LOAD_CODE_INDEX: [u8; 3] = [0x44, 0x8b, 0x27];
-const MOVE_TO_RDI: u8 = 0xbf;
 
 /// The address of the three copies of the range table, and the longest copy's modules.
 pub(super) fn find_ranges(image: &Image) -> Option<(u64, Vec<Range<u64>>)> {
-    let is_record = |record: &[u64]| {
-        let &[array, count, capacity, cursor] = record else {
-            return false;
-        };
-        image.is_heap(array)
-            && (1..=capacity).contains(&count)
-            && cursor.wrapping_sub(array) / 16 <= capacity
+    let has_room = |&[array, count, capacity, _]: &[u64; 4]| {
+        image.is_heap(array) && capacity > 0 && count <= capacity
+    };
+    let is_whole = |&[array, count, capacity, cursor]: &[u64; 4]| {
+        count > 0 && cursor.wrapping_sub(array) / 16 <= capacity
     };
     only(image.heap_pointers().filter_map(|(address, words)| {
-        let records = words.get(..4 * code::CODE_INDICES as usize)?.chunks(4);
-        if !records.clone().all(is_record) {
+        let records = words.get(..4 * code::CODE_INDICES as usize)?.as_chunks().0;
+        // While a module is being loaded, one copy is half made.
+        let whole = (0..).zip(records).filter(|(_, it)| is_whole(it));
+        if !records.iter().all(has_room) || whole.clone().count() + 1 < records.len() {
             return None;
         }
-        let (_, modules) = RangeTable::read_copy(image.memory, address + 32 * longest(records)?)?;
+        let (longest, _) = whole.max_by_key(|(_, record)| record[1])?;
+        let (_, modules) = RangeTable::read_copy(image.memory, address + 32 * longest)?;
         image
             .is_jit_code(modules.first()?.start)
             .then_some((address, modules))
     }))
-}
-
-fn longest<'a>(records: impl Iterator<Item = &'a [u64]>) -> Option<u64> {
-    (0..)
-        .zip(records)
-        .max_by_key(|(_, record)| record[1])
-        .map(|(index, _)| index)
 }
 
 /// Checks the release's idea of a module header. Tells whether functions set a frame pointer.
@@ -93,16 +85,10 @@ pub(super) fn find_active_index(image: &Image, shared_code: &Range<u64>) -> Opti
     let bytes: Vec<u8> = image
         .memory
         .array(shared_code.start, shared_code.end - shared_code.start)?;
-    let loads = memmem::find_iter(&bytes, &LOAD_CODE_INDEX);
-    let moves = loads
-        .flat_map(|load| load.saturating_sub(20)..load)
-        .filter(|&at| bytes[at] == MOVE_TO_RDI);
-    let address = only(moves.filter_map(|at| {
-        let wide = u64::from_le_bytes(*bytes[at + 1..].first_chunk()?);
-        // An executable that is not position independent has 32-bit addresses.
-        [wide, wide & 0xffff_ffff]
-            .into_iter()
-            .find(|&address| image.is_variable(address))
-    }))?;
+    let addresses = match image.cpu {
+        Cpu::X86_64 => x86::code_index_addresses(&bytes),
+        Cpu::Aarch64 => aarch64::code_index_addresses(&bytes),
+    };
+    let address = only(addresses.into_iter().filter(|&it| image.is_variable(it)))?;
     (image.memory.value::<u32>(address)? < code::CODE_INDICES).then_some(address)
 }

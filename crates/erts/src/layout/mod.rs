@@ -37,6 +37,7 @@ pub struct Layout {
     pub(crate) process: ProcessFields,
     pub(crate) pids: PidFormat,
     pub(crate) bottom_marker: u64,
+    address_mask: u64,
     /// The JIT code that belongs to no module.
     pub(crate) shared_code: Range<u64>,
     /// The JIT's memory when the layout was found. More can be mapped later.
@@ -83,6 +84,7 @@ impl Layout {
             process,
             pids,
             bottom_marker,
+            address_mask: image.address_mask(),
             shared_code,
             jit_regions: image.jit_regions(),
             bifs: bifs::find(image).ok_or(failed("the BIF table"))?,
@@ -93,6 +95,8 @@ impl Layout {
         VmLayout {
             initial_call_key,
             label_key,
+            cpu: self.release.cpu as u32,
+            address_mask: self.address_mask,
             sizes_binaries_in_bits: self.release.sizes_binaries_in_bits.into(),
             code_index: self.ranges.active_index,
             module_lists: self.ranges.records,

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use beamprof_elf::Binary;
+use beamprof_unwind::Cpu;
 use memchr::memmem;
 
 use crate::LayoutError;
@@ -13,6 +14,7 @@ pub const SUPPORTED: RangeInclusive<u32> = 25..=29;
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Release {
     pub otp: u32,
+    pub cpu: Cpu,
     /// Where the function table starts in a module's header.
     pub(crate) function_table: u64,
     /// Words from a process's initial call to its state flags.
@@ -33,6 +35,7 @@ impl Release {
         };
         Some(Self {
             otp,
+            cpu: Cpu::NATIVE,
             function_table,
             state_after_initial_call,
             shuffles_pids: otp >= 26,
@@ -51,7 +54,10 @@ impl Release {
                 .map(|(_, bytes)| bytes)
                 .unwrap_or_default(),
         );
-        Self::from_constants(&constants)
+        Ok(Self {
+            cpu: executable.cpu,
+            ..Self::from_constants(&constants)?
+        })
     }
 
     fn from_constants(constants: &[u8]) -> Result<Self, LayoutError> {

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use beamprof_unwind::Scheduler;
+use beamprof_unwind::kernel::SchedulerKey;
+use beamprof_unwind::{Cpu, Scheduler};
 
 use super::Image;
 
@@ -27,7 +28,7 @@ const KINDS: u32 = 3;
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct SchedulerThread {
-    /// Its `pthread_t`, which is also its FS base.
+    /// Its `pthread_t`. On x86-64 that is also its FS base.
     pub thread_pointer: u64,
     data: u64,
     kind: u32,
@@ -54,8 +55,13 @@ impl SchedulerThread {
             && image.is_heap(thread.register_block)
             && image.is_heap(thread.thread_pointer)
             // The x86-64 ABI has a thread's control block start with its own address.
-            && image.memory.word(thread.thread_pointer)? == thread.thread_pointer;
+            && (image.cpu != Cpu::X86_64 || image.memory.word(thread.thread_pointer)? == thread.thread_pointer);
         is_valid.then_some(thread)
+    }
+
+    /// Whether this is the thread with that FS base or TPIDR_EL0.
+    pub fn has_thread_pointer(&self, register: u64) -> bool {
+        register.wrapping_sub(self.thread_pointer) < SchedulerKey::THREAD_POINTER_REACH
     }
 
     pub fn for_unwinder(&self) -> Scheduler {

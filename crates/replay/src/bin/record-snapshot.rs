@@ -132,7 +132,7 @@ impl Recorder<'_> {
         else {
             return Ok(None);
         };
-        let registers = [
+        let registers = vec![
             it.r15,
             it.r14,
             it.r13,

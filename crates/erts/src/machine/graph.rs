@@ -1,0 +1,181 @@
+//! A function's flow of control, and what it does to the Erlang stack pointer.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use beamprof_process::Memory;
+
+use super::code::{Code, Instruction};
+
+const MAX_JUMP_TABLE_ENTRIES: u64 = 1 << 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StackEffect {
+    None,
+    /// By this many bytes; a negative number shrinks it.
+    Grow(i64),
+    /// Drops the whole frame, through the frame pointer.
+    Leave,
+    /// Gives its register over to the C stack.
+    EnterRuntime,
+    ReturnFromRegister,
+    ReturnFromProcess,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct State {
+    /// From the stack pointer up to the return address's slot.
+    pub bytes: i64,
+    on_c_stack: bool,
+}
+
+impl State {
+    pub fn after(self, effect: StackEffect) -> Option<Self> {
+        Some(match effect {
+            StackEffect::ReturnFromRegister | StackEffect::ReturnFromProcess => Self {
+                on_c_stack: false,
+                ..self
+            },
+            StackEffect::EnterRuntime => Self {
+                on_c_stack: true,
+                ..self
+            },
+            _ if self.on_c_stack => self,
+            StackEffect::None => self,
+            StackEffect::Grow(bytes) => Self {
+                bytes: self.bytes.checked_add(bytes)?,
+                ..self
+            },
+            StackEffect::Leave => Self::default(),
+            StackEffect::Unknown => return None,
+        })
+    }
+}
+
+pub struct Node {
+    pub effect: StackEffect,
+    pub next: u64,
+    pub is_call: bool,
+    pub is_padding: bool,
+    /// Where an indirect jump can lead.
+    pub jump_table: Vec<u64>,
+    /// Code whose address is taken, such as where a `receive` goes on.
+    pub label: Option<u64>,
+    /// What a call is passed: for a BIF call, its function.
+    pub constant: Option<u64>,
+}
+
+/// Describes instructions that follow each other, remembering the operands that it has seen.
+pub trait Describer: Default {
+    type Instruction: Instruction;
+    fn describe(&mut self, memory: &dyn Memory, code: &Code, it: &Self::Instruction) -> Node;
+}
+
+pub fn jump_table(memory: &dyn Memory, address: Option<u64>, count: Option<u64>) -> Vec<u64> {
+    let count = count.filter(|&count| count <= MAX_JUMP_TABLE_ENTRIES);
+    let table = address.zip(count);
+    (table.and_then(|(address, count)| memory.array(address, count))).unwrap_or_default()
+}
+
+struct Linked {
+    node: Node,
+    falls_through: bool,
+    jumps: Vec<u64>,
+}
+
+/// The instructions that can be reached from a function's entries.
+#[derive(Default)]
+pub struct Graph {
+    nodes: HashMap<u64, Linked>,
+    jump_targets: BTreeSet<u64>,
+}
+
+/// An address, and the frame size there. The first is the function's header.
+pub type Entries = [(u64, i64); 3];
+
+impl Graph {
+    pub fn discover<D: Describer>(memory: &dyn Memory, code: &Code, entries: &Entries) -> Self {
+        let mut graph = Self::default();
+        let mut pending = entries.map(|(address, _)| address).to_vec();
+        while let Some(mut address) = pending.pop() {
+            let mut describer = D::default();
+            while let Some(instruction) = code
+                .decode::<D::Instruction>(address)
+                .filter(|_| !graph.nodes.contains_key(&address))
+            {
+                let mut node = describer.describe(memory, code, &instruction);
+                let mut jumps = std::mem::take(&mut node.jump_table);
+                jumps.extend(instruction.jump_target());
+                pending.extend(jumps.iter().chain(&node.label));
+                graph.jump_targets.extend(&jumps);
+                // The header starts with the call that raises `function_clause`; data follows.
+                let next = instruction
+                    .fall_through()
+                    .filter(|_| address != entries[0].0);
+                let linked = Linked {
+                    node,
+                    falls_through: next.is_some(),
+                    jumps,
+                };
+                graph.nodes.insert(address, linked);
+                let Some(next) = next else { break };
+                address = next;
+            }
+        }
+        graph
+    }
+
+    /// By the return address of the call.
+    pub fn call_constants(&self) -> HashMap<u64, u64> {
+        let nodes = self.nodes.values().map(|it| &it.node);
+        nodes
+            .filter_map(|node| Some((node.next, node.constant?)))
+            .collect()
+    }
+
+    /// Each instruction's end, and the frame size before it.
+    ///
+    /// A call that raises does not return, and the code after it can have another frame size.
+    /// Such code is always jumped to, so where there is a jump, it is believed first.
+    pub fn frame_sizes(&self, entries: &Entries) -> BTreeMap<u64, (u64, i64)> {
+        let on_erlang_stack = |bytes| State {
+            bytes,
+            on_c_stack: false,
+        };
+        let mut sizes = BTreeMap::new();
+        let mut certain = (entries.map(|(at, bytes)| (at, on_erlang_stack(bytes)))).to_vec();
+        let mut doubtful = BTreeMap::new();
+        while let Some((address, before)) = certain.pop().or_else(|| doubtful.pop_first()) {
+            let Some(Linked {
+                node,
+                falls_through,
+                jumps,
+            }) = (self.nodes.get(&address)).filter(|_| !sizes.contains_key(&address))
+            else {
+                continue;
+            };
+            sizes.insert(address, (node.next, before.bytes));
+            let Some(after) = before.after(node.effect) else {
+                continue;
+            };
+            certain.extend(jumps.iter().map(|&target| (target, after)));
+            doubtful.extend(node.label.map(|it| (it, on_erlang_stack(after.bytes))));
+            if node.is_call && *falls_through && self.leads_to_jump_target(node.next) {
+                doubtful.insert(node.next, after);
+            } else if *falls_through {
+                certain.push((node.next, after));
+            }
+        }
+        sizes
+    }
+
+    fn leads_to_jump_target(&self, mut address: u64) -> bool {
+        while !self.jump_targets.contains(&address) {
+            match self.nodes.get(&address) {
+                Some(Linked { node, .. }) if node.is_padding => address = node.next,
+                _ => return false,
+            }
+        }
+        true
+    }
+}

@@ -1,0 +1,51 @@
+//! JIT code that has switched to the C stack.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
+
+use super::decode::stack_effect;
+use crate::layout::ProcessFields;
+use crate::machine::code::Code;
+use crate::machine::graph::StackEffect;
+use crate::machine::{Purpose, RuntimeCall, SavedIn};
+
+pub fn runtime_call(code: &Code, address: u64, fields: &ProcessFields) -> Option<RuntimeCall> {
+    let (saved_in, resumed_at) = code.explore(address, (), |it, ()| match stack_effect(it) {
+        StackEffect::ReturnFromRegister => Break((SavedIn::Register, it.next_ip())),
+        StackEffect::ReturnFromProcess => Break((SavedIn::Process, it.next_ip())),
+        _ => Continue(Some(())),
+    })?;
+
+    // Only the scheduler loop goes straight to the process's resume address.
+    let resumes = code.explore(resumed_at, (), |it, ()| {
+        if loads_field(it, fields.resume_address) {
+            return Break(());
+        }
+        Continue((it.flow_control() == FlowControl::Next).then_some(()))
+    });
+    // Only the callers of NIFs and heavy BIFs need the current function, to report its errors.
+    let blames_current = code.explore(resumed_at, (), |it, ()| {
+        if loads_field(it, fields.current_function) {
+            return Break(());
+        }
+        Continue((!switches_process(it)).then_some(()))
+    });
+    let purpose = match (resumes, blames_current) {
+        (Some(()), _) => Purpose::Scheduler,
+        (None, Some(())) => Purpose::NativeFunction,
+        (None, None) => Purpose::Helper,
+    };
+    Some(RuntimeCall::new(saved_in, purpose))
+}
+
+fn loads_field(instruction: &Instruction, index: u32) -> bool {
+    instruction.mnemonic() == Mnemonic::Mov
+        && instruction.op1_kind() == OpKind::Memory
+        && instruction.memory_base() == Register::R13
+        && instruction.memory_displacement64() == 8 * u64::from(index)
+}
+
+fn switches_process(instruction: &Instruction) -> bool {
+    instruction.mnemonic() == Mnemonic::Mov && instruction.op0_register() == Register::R13
+}
