@@ -6,6 +6,7 @@ Only the names in ``__all__`` are public.
 from beamprof._agent.agent import Agent
 from beamprof._agent.delivery import ExportStats
 from beamprof._config.model import Config
+from beamprof._dump import Crash, Dump, ProcessInfo, SchedulerInfo, dump
 from beamprof._errors import (
     BeamprofError,
     ConfigError,
@@ -29,8 +30,10 @@ __all__ = [
     "Config",
     "ConfigError",
     "Counters",
+    "Crash",
     "Detector",
     "DirectoryExporter",
+    "Dump",
     "ExportError",
     "ExportStats",
     "Exporter",
@@ -40,12 +43,15 @@ __all__ = [
     "OtlpExporter",
     "OutputError",
     "PrivilegeError",
+    "ProcessInfo",
     "Processor",
     "Profile",
     "Profiler",
     "Sample",
+    "SchedulerInfo",
     "TargetError",
     "UsageError",
     "Vm",
+    "dump",
     "find_vms",
 ]

@@ -8,12 +8,18 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, get_args
 
 from beamprof import _native, _target, _vm
 from beamprof._errors import TargetError, UsageError
 from beamprof._profile import Profile
 from beamprof._raw import from_native
 
+Mode = Literal["cpu", "wall"]
+Sampler = Literal["auto", "ebpf", "ptrace"]
+
+MODES = get_args(Mode)
+SAMPLERS = get_args(Sampler)
 DEFAULT_RATE = 99
 # poll() takes no more than 24 days.
 _LONGEST_POLL_SECONDS = 86_400
@@ -28,9 +34,12 @@ class Profiler:
     :param node: a node's name, with or without ``@host``.
     :param all_vms: every VM, also those that start later.
     :param command: a command to start. Every VM that it starts is sampled.
-    :param rate: samples per second of CPU time.
+    :param rate: samples per second of CPU time, or in wall mode per second and process.
     :param process: keep only the samples of one or several Erlang processes, each given by
         registered name, pid, label or initial call.
+    :param mode: ``"wall"`` samples processes whether they run or wait.
+    :param sampler: ``"ptrace"`` needs no eBPF, but pauses each running thread for a moment.
+        ``"auto"`` falls back to it only for a command.
     """
 
     def __init__(
@@ -42,6 +51,8 @@ class Profiler:
         command: Sequence[str | os.PathLike[str]] | None = None,
         rate: int = DEFAULT_RATE,
         process: str | Iterable[str] | None = None,
+        mode: Mode = "cpu",
+        sampler: Sampler = "auto",
     ) -> None:
         if (pid is not None) + (node is not None) + all_vms + (command is not None) > 1:
             raise UsageError(
@@ -51,12 +62,18 @@ class Profiler:
             raise UsageError(f"the rate must be between 1 and {_native.MAX_RATE} Hz, not {rate!r}")
         if command is not None and (isinstance(command, str) or not command):
             raise UsageError("a command is a list of words, the first being the program to run")
+        if mode not in MODES:
+            raise UsageError(f"the mode is one of {', '.join(MODES)}, not {mode!r}")
+        if sampler not in SAMPLERS:
+            raise UsageError(f"the sampler is one of {', '.join(SAMPLERS)}, not {sampler!r}")
         self._pids = None if pid is None else _target.checked_pids(pid)
         self._processes = _target.checked_processes(process)
         self._node = node
         self._all_vms = all_vms
         self._command = command
         self._rate = rate
+        self._mode = mode
+        self._sampler = sampler
         self._lock = threading.Lock()
         self._child: subprocess.Popen[bytes] | None = None
         self._recording: _native.Recording | None = None
@@ -76,8 +93,11 @@ class Profiler:
             if self._recording is not None or self._profile is not None:
                 raise UsageError("this Profiler was already started. Make a new one")
             pids = self._find_vms()
+            is_wall, starts_target = self._mode == "wall", self._command is not None
             with contextlib.closing(
-                _native.Preparation(self._rate, self._processes)
+                _native.Preparation(
+                    self._rate, self._processes, is_wall, self._sampler, starts_target
+                )
             ) as preparation:
                 for pid in pids:
                     while not preparation.attach(pid):
@@ -164,13 +184,9 @@ class Profiler:
         preparation.follow(None)
 
     def _find_vms(self) -> list[int]:
-        if self._pids is not None:
-            return _target.by_pids(self._pids)
-        if self._node is not None:
-            return [_target.by_node(self._node)]
         if self._all_vms or self._command is not None:
             return []
-        return [_target.the_only_vm()]
+        return _target.chosen(self._pids, self._node)
 
 
 def _has_ended_by(recording: _native.Recording, deadline: float) -> bool:

@@ -29,5 +29,6 @@ def from_native(raw: RawProfile) -> Profile:
         start_ns=start,
         duration_ns=raw["duration_ns"],
         period_ns=raw["period_ns"],
+        mode="wall" if raw["is_wall"] else "cpu",
         warnings=tuple(raw["warnings"]),
     )

@@ -38,6 +38,13 @@ def checked_processes(process: str | Iterable[str] | None) -> list[str]:
     return names
 
 
+def chosen(pids: list[int] | None, node: str | None) -> list[int]:
+    """With neither, the only VM."""
+    if pids is not None:
+        return by_pids(pids)
+    return [the_only_vm() if node is None else by_node(node)]
+
+
 def by_pids(pids: list[int]) -> list[int]:
     return [vm for pid in pids for vm in _native.vms_of(pid)]
 

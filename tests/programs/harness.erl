@@ -1,6 +1,6 @@
 %% Evaluates each line of standard input, and answers with a line of JSON.
 -module(harness).
--export([main/0, start/3, begin_work/3, stop/0, stacks/2, name/1]).
+-export([main/0, start/3, begin_work/3, stop/0, stacks/2, name/1, frame/1, json/1]).
 
 main() ->
     io:setopts([{encoding, unicode}]),

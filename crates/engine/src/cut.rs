@@ -4,17 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use beamprof_profile::{Aggregate, Counters, Profile, VmInfo};
+use beamprof_profile::{Aggregate, Counters, Mode, Profile, VmInfo};
 
 use crate::native_files::NativeFile;
 use crate::stack::RawFrame;
-use crate::symbolize::symbolize;
+use crate::symbolize::Symbols;
 
 #[derive(Clone)]
 pub struct Cut {
     pub start: SystemTime,
     pub duration: Duration,
     pub period: Duration,
+    pub mode: Mode,
     pub samples: Aggregate<RawFrame>,
     pub counters: Counters,
     pub warnings: BTreeSet<String>,
@@ -26,11 +27,13 @@ impl Cut {
     /// Reads debug information, which would hold up the drain thread for too long.
     pub fn symbolize(&self) -> Profile {
         let mut warnings = self.warnings.clone();
+        let symbols = Symbols::new(self.samples.frames(), &self.files, &mut warnings);
         Profile {
             start: self.start,
             duration: self.duration,
             period: self.period,
-            samples: symbolize(&self.samples, &self.files, &mut warnings),
+            mode: self.mode,
+            samples: self.samples.expand(|frame| symbols.name(frame)),
             counters: self.counters.clone(),
             warnings: warnings.into_iter().collect(),
             vms: self.vms.clone(),
@@ -43,6 +46,7 @@ impl Cut {
             start: self.start + self.duration,
             duration: Duration::ZERO,
             period: self.period,
+            mode: self.mode,
             samples: Aggregate::default(),
             counters: Counters::default(),
             warnings: BTreeSet::new(),

@@ -84,6 +84,7 @@ impl Drain {
             if self.wait_for_work(link) && !self.answer(link, &requests) {
                 break;
             }
+            self.recorder.tick_if_due();
             let drained = self.recorder.drain();
             self.follow_vms();
             *link.status() = self.recorder.status();
@@ -118,15 +119,17 @@ impl Drain {
             .iter()
             .filter_map(|follower| follower.ancestor.as_ref());
         let vms = self.recorder.vms.iter().map(|vm| &vm.process);
-        let mut descriptors: Vec<_> = [link.wake.0.as_fd(), self.recorder.queue.as_fd()]
+        let mut descriptors: Vec<_> = [link.wake.0.as_fd()]
             .into_iter()
+            .chain(self.recorder.ready())
             .chain(vms.chain(ancestor).map(AsFd::as_fd))
             .map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN))
             .collect();
-        let timeout = self
-            .follower
-            .as_ref()
-            .and_then(|it| Timespec::try_from(it.time_to_next_look()).ok());
+        let next_look = self.follower.as_ref().map(Follower::time_to_next_look);
+        let waits = next_look
+            .into_iter()
+            .chain(self.recorder.time_to_next_tick());
+        let timeout = waits.min().and_then(|it| Timespec::try_from(it).ok());
         // If a signal interrupts it, the next round waits again.
         let _ = rustix::event::poll(&mut descriptors, timeout.as_ref());
         !descriptors[0].revents().is_empty()

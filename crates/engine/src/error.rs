@@ -1,7 +1,10 @@
 use std::io;
+use std::path::PathBuf;
 
 use beamprof_erts::LayoutError;
 use beamprof_sampler::Error as SamplerError;
+
+use crate::dump::CoreProblem;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -22,6 +25,20 @@ pub enum Error {
     Unreadable { pid: u32, source: io::Error },
     #[error(transparent)]
     Sampler(#[from] SamplerError),
+    #[error(
+        "{0}. Or record with --sampler ptrace, which needs no eBPF, but pauses each running thread \
+         for a moment at every sample"
+    )]
+    NoEbpf(SamplerError),
+    #[error(
+        "the kernel refused to pause a thread of process {0}. Detach any debugger or tracer from \
+         it, run beamprof as root, and in a container let the seccomp profile allow ptrace"
+    )]
+    NotTraceable(u32),
+    #[error("cannot pause a thread of process {pid}: {source}")]
+    NotPaused { pid: u32, source: io::Error },
+    #[error("{path:?} {source}")]
+    Core { path: PathBuf, source: CoreProblem },
     #[error("cannot {action}: {source}")]
     System {
         action: &'static str,
@@ -34,6 +51,8 @@ pub enum Error {
 pub enum ErrorKind {
     Argument,
     Target,
+    /// A file that is to be read.
+    Input,
     Privilege,
     System,
 }
@@ -50,18 +69,31 @@ impl Error {
         }
     }
 
+    pub(crate) fn pausing(pid: u32) -> impl Fn(io::Error) -> Self {
+        move |source| match Self::reading(pid)(source) {
+            Self::Forbidden(_) => Self::NotTraceable(pid),
+            Self::Unreadable { source, .. } => Self::NotPaused { pid, source },
+            other => other,
+        }
+    }
+
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::Sampler(SamplerError::Rate(_)) => ErrorKind::Argument,
-            Self::Forbidden(_)
-            | Self::Sampler(SamplerError::MissingCapability(_) | SamplerError::Refused { .. }) => {
-                ErrorKind::Privilege
-            }
+            Self::Sampler(error) | Self::NoEbpf(error) => match error {
+                SamplerError::Rate(_) => ErrorKind::Argument,
+                SamplerError::MissingCapability(_) | SamplerError::Refused { .. } => {
+                    ErrorKind::Privilege
+                }
+                SamplerError::TooManyVms => ErrorKind::Target,
+                _ => ErrorKind::System,
+            },
+            Self::Forbidden(_) | Self::NotTraceable(_) => ErrorKind::Privilege,
             Self::NoSuchProcess(_)
             | Self::Layout { .. }
             | Self::Unreadable { .. }
-            | Self::Sampler(SamplerError::TooManyVms) => ErrorKind::Target,
-            Self::Sampler(_) | Self::System { .. } => ErrorKind::System,
+            | Self::NotPaused { .. } => ErrorKind::Target,
+            Self::Core { .. } => ErrorKind::Input,
+            Self::System { .. } => ErrorKind::System,
         }
     }
 }

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use beamprof_elf::{Binary, Functions, UnwindTable, find_debug_file};
-use beamprof_process::{LiveProcess, Memory, Region, Root};
+use beamprof_process::{AddressSpace, Memory, Region, Root};
 use beamprof_profile::BinaryInfo;
-use beamprof_sampler::{StoredRows, UnwindStore};
+use beamprof_sampler::StoredRows;
 
 use crate::Error;
+use crate::backend::Backend;
 
 /// Stays open, so that it can be symbolized after its VM has exited or it has been replaced.
 pub struct NativeFile {
@@ -56,20 +57,20 @@ impl NativeFiles {
     }
 
     /// Closes the other files, and gives back the room of their rows.
-    pub fn keep_only(&mut self, used: &HashSet<u32>, store: &mut UnwindStore) {
+    pub fn keep_only(&mut self, used: &HashSet<u32>, backend: &mut Backend) {
         self.ids.retain(|_, id| used.contains(id));
         let unused = self.files.extract_if(.., |id, _| !used.contains(id));
         unused
             .filter_map(|(_, file)| file.rows)
-            .for_each(|rows| store.remove(rows));
+            .for_each(|rows| backend.remove_rows(rows));
     }
 
     /// The id of the file that `region` maps. `None` if it cannot be opened or is not ELF.
     pub fn load(
         &mut self,
-        process: &LiveProcess,
+        process: &dyn AddressSpace,
         region: &Region,
-        store: &mut UnwindStore,
+        backend: &mut Backend,
     ) -> Result<Option<u32>, Error> {
         let Some(((identity, binary), path)) = open(process, region).zip(region.path.as_ref())
         else {
@@ -86,7 +87,7 @@ impl NativeFiles {
                 build_id: binary.build_id.clone(),
                 hash: binary.head_tail_hash(),
             }),
-            rows: store.add(&table)?,
+            rows: backend.add_rows(&table)?,
             functions: table.functions,
             debug_file: debug_file(process, &binary, path),
             binary,
@@ -99,7 +100,7 @@ impl NativeFiles {
     }
 }
 
-fn open(process: &LiveProcess, region: &Region) -> Option<(Identity, Binary)> {
+fn open(process: &dyn AddressSpace, region: &Region) -> Option<(Identity, Binary)> {
     if region.is_vdso() {
         let memory: &dyn Memory = process;
         let bytes = memory.array(region.range.start, region.range.end - region.range.start)?;
@@ -124,7 +125,7 @@ fn open(process: &LiveProcess, region: &Region) -> Option<(Identity, Binary)> {
 }
 
 /// From the VM's file system, or else from ours: debug files are often only on the host.
-fn debug_file(process: &LiveProcess, binary: &Binary, path: &Path) -> Option<Binary> {
+fn debug_file(process: &dyn AddressSpace, binary: &Binary, path: &Path) -> Option<Binary> {
     let mut roots = [process.root(), Root::at("/")].into_iter().flatten();
     roots.find_map(|root| find_debug_file(binary, path, |path| root.open(path).ok()))
 }

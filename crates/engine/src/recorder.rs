@@ -1,19 +1,22 @@
 //! The state of a recording: its VMs and their samples so far.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::os::fd::BorrowedFd;
 use std::time::{Duration, SystemTime};
 
 use beamprof_erts::LayoutError;
-use beamprof_profile::{Aggregate, Counters, Labels, Limits, VmInfo};
-use beamprof_sampler::{SampleQueue, Sampler};
+use beamprof_profile::{Labels, Mode};
+use beamprof_ptrace::sample_clock;
 use beamprof_unwind::SampleView;
 
 use crate::cut::Cut;
 use crate::drain::Status;
 use crate::filter::ProcessFilter;
-use crate::stack::{self, RawFrame};
-use crate::vm::{Shared, Vm, sample_clock};
-use crate::{Error, Target};
+use crate::stack;
+use crate::stretch::Stretch;
+use crate::vm::{Shared, Vm};
+use crate::wall::{Scene, WallClock};
+use crate::{Error, Options, SamplerChoice, Target};
 
 /// Ends a batch even if samples keep coming.
 const MAX_BATCH: usize = 1 << 14;
@@ -22,7 +25,9 @@ const MAX_BATCHES_IN_QUEUE: usize = 32;
 
 pub struct Recorder {
     shared: Shared,
-    pub queue: SampleQueue,
+    /// In nanoseconds.
+    period: u64,
+    wall: Option<WallClock>,
     pub vms: Vec<Vm>,
     /// How many VMs were ever attached.
     attached: u32,
@@ -30,16 +35,6 @@ pub struct Recorder {
     stretch: Stretch,
     /// Samples that were taken and lost before this stretch.
     earlier: (u64, u64),
-}
-
-/// All since the start or the last reset.
-#[derive(Clone, Default)]
-struct Stretch {
-    /// On the samples' clock.
-    start: u64,
-    samples: Aggregate<RawFrame>,
-    counters: Counters,
-    exited_vms: BTreeMap<u32, VmInfo>,
 }
 
 /// What came of trying to attach.
@@ -50,21 +45,18 @@ pub enum Attempt {
 }
 
 impl Recorder {
-    pub fn new(rate: u32, processes: &[String]) -> Result<Self, Error> {
-        let (mut sampler, queue) = Sampler::load(rate)?;
-        // A refusal must come before the caller starts a command.
-        sampler.start()?;
-        sampler.stop();
+    pub fn new(options: &Options) -> Result<Self, Error> {
+        let (period, (backend, notice)) = (options.period()?, options.backend()?);
+        let mut shared = Shared::new(backend);
+        shared.warnings.extend(notice);
+        let may_pause = options.sampler != SamplerChoice::Ebpf;
         Ok(Self {
-            shared: Shared {
-                sampler,
-                files: Default::default(),
-                warnings: Default::default(),
-            },
-            queue,
+            shared,
+            period,
+            wall: (options.mode == Mode::Wall).then(|| WallClock::new(period, may_pause)),
             vms: Vec::new(),
             attached: 0,
-            filter: ProcessFilter::new(processes),
+            filter: ProcessFilter::new(&options.processes),
             stretch: Stretch::default(),
             earlier: (0, 0),
         })
@@ -104,12 +96,40 @@ impl Recorder {
     }
 
     pub fn start(&mut self) -> Result<(), Error> {
+        if let Some((wall, mut scene, _)) = self.wall_clock() {
+            wall.start(&mut scene);
+            self.period = wall.pace.period;
+        }
         self.stretch.start = sample_clock();
-        Ok(self.shared.sampler.start()?)
+        self.shared.backend.start()
+    }
+
+    fn wall_clock(&mut self) -> Option<(&mut WallClock, Scene<'_>, &mut Stretch)> {
+        let scene = Scene {
+            vms: &mut self.vms,
+            shared: &mut self.shared,
+            filter: &self.filter,
+        };
+        Some((self.wall.as_mut()?, scene, &mut self.stretch))
+    }
+
+    /// Readable while there are samples to drain.
+    pub fn ready(&self) -> Option<BorrowedFd<'_>> {
+        self.shared.backend.ready()
+    }
+
+    pub fn time_to_next_tick(&self) -> Option<Duration> {
+        self.wall.as_ref().map(|wall| wall.pace.time_to_next())
+    }
+
+    pub fn tick_if_due(&mut self) {
+        if let Some((wall, mut scene, stretch)) = self.wall_clock() {
+            wall.tick_if_due(&mut scene, stretch);
+        }
     }
 
     pub fn stop(&mut self) {
-        self.shared.sampler.stop();
+        self.shared.backend.stop();
     }
 
     pub fn status(&self) -> Status {
@@ -122,7 +142,7 @@ impl Recorder {
 
     /// Takes one batch of samples, and gives their number.
     pub fn drain(&mut self) -> usize {
-        let records: Vec<_> = std::iter::from_fn(|| self.queue.pop())
+        let records: Vec<_> = std::iter::from_fn(|| self.shared.backend.pop())
             .take(MAX_BATCH)
             .collect();
         let mut samples: Vec<_> = records
@@ -145,20 +165,10 @@ impl Recorder {
                 if self.filter.keeps(&labels) {
                     let (frames, activity) = stack::stack(vm, &self.shared.files, sample);
                     let labels = Labels {
-                        activity: activity.name(),
+                        activity: Some(activity.name()),
                         ..labels
                     };
-                    // One that was still on its way at a reset counts as the first after it.
-                    let time = sample.header.time.saturating_sub(self.stretch.start);
-                    let is_whole = self.stretch.samples.add(
-                        &frames,
-                        &labels,
-                        time,
-                        RawFrame::Other,
-                        &Limits::default(),
-                    );
-                    self.stretch.counters.folded += u64::from(!is_whole);
-                    stack::count(&frames, &mut self.stretch.counters);
+                    self.stretch.add(&frames, &labels, sample.header.time, 1);
                 }
             }
         }
@@ -193,23 +203,26 @@ impl Recorder {
     /// With `reset`, the next cut starts where this one ends.
     pub fn cut(&mut self, reset: bool) -> Result<Cut, Error> {
         self.drain_all();
-        let lost = self.queue.lost()?;
+        let lost = self.shared.backend.lost()?;
         let (now, end) = (SystemTime::now(), sample_clock());
         let files = self.shared.files.all();
         let newly_lost = lost - self.earlier.1;
-        let (mut stretch, warnings) = if reset {
+        let notice = self.wall.as_ref().and_then(WallClock::notice);
+        let (mut stretch, mut warnings) = if reset {
             self.earlier = (self.status().samples, lost);
             self.reset(end)
         } else {
             (self.stretch.clone(), self.shared.warnings.clone())
         };
+        warnings.extend(notice);
         stretch.counters.lost += newly_lost;
         let duration = Duration::from_nanos(end - stretch.start);
         let running = self.vms.iter().map(|vm| (vm.id, vm.info.clone()));
         Ok(Cut {
             start: now - duration,
             duration,
-            period: Duration::from_nanos(self.shared.sampler.period()),
+            period: Duration::from_nanos(self.period),
+            mode: self.wall.as_ref().map_or(Mode::Cpu, |_| Mode::Wall),
             samples: stretch.samples,
             counters: stretch.counters,
             warnings,
@@ -221,11 +234,14 @@ impl Recorder {
     fn reset(&mut self, start: u64) -> (Stretch, BTreeSet<String>) {
         let used = self.vms.iter().flat_map(Vm::file_ids).collect();
         let Shared {
-            sampler,
+            backend,
             files,
             warnings,
         } = &mut self.shared;
-        files.keep_only(&used, &mut sampler.unwind_store);
+        files.keep_only(&used, backend);
+        if let Some(wall) = &mut self.wall {
+            wall.pace.reset();
+        }
         let next = Stretch {
             start,
             ..Stretch::default()

@@ -9,11 +9,11 @@ use std::time::Duration;
 use beamprof_process::LiveProcess;
 use beamprof_profile::Profile;
 
-use crate::Error;
 use crate::cut::Cut;
 use crate::drain::{Drain, Event, Link, Request, Status};
 use crate::follow::Follower;
 use crate::recorder::{Attempt, Recorder};
+use crate::{Error, Options};
 
 const BOOT_POLL: Duration = Duration::from_millis(20);
 
@@ -21,10 +21,9 @@ const BOOT_POLL: Duration = Duration::from_millis(20);
 pub struct Preparation(Drain);
 
 impl Preparation {
-    /// Only samples of `processes` are kept, if any are given.
-    pub fn new(rate: u32, processes: &[String]) -> Result<Self, Error> {
+    pub fn new(options: &Options) -> Result<Self, Error> {
         Ok(Self(Drain {
-            recorder: Recorder::new(rate, processes)?,
+            recorder: Recorder::new(options)?,
             follower: None,
         }))
     }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use beamprof_erts::{Activity, Failure, Frame as ErlangFrame, Location};
-use beamprof_profile::{Counters, Labels};
+use beamprof_process::AddressSpace;
+use beamprof_profile::Labels;
 use beamprof_unwind::{Outcome, Place, SampleView};
 
 use crate::native_files::NativeFiles;
@@ -33,8 +34,25 @@ pub enum RawFrame {
     Other,
 }
 
+impl From<ErlangFrame> for RawFrame {
+    fn from(frame: ErlangFrame) -> Self {
+        match frame {
+            ErlangFrame::NativeFunction(name) => Self::NativeFunction(name),
+            ErlangFrame::Erlang(location) => Self::Erlang(location),
+            ErlangFrame::SharedCode => Self::SharedCode,
+            ErlangFrame::Unknown => Self::Unknown,
+            ErlangFrame::Truncated => Self::Truncated,
+            ErlangFrame::Failed(failure) => Self::Failed(reason(failure)),
+        }
+    }
+}
+
 /// Innermost first.
-pub fn stack(vm: &mut Vm, files: &NativeFiles, sample: &SampleView) -> (Vec<RawFrame>, Activity) {
+pub fn stack(
+    vm: &mut Vm<impl AddressSpace>,
+    files: &NativeFiles,
+    sample: &SampleView,
+) -> (Vec<RawFrame>, Activity) {
     let kernel = sample.kernel_frames.iter().enumerate();
     // All but the first are return addresses.
     let mut frames: Vec<_> = kernel
@@ -72,25 +90,21 @@ pub fn stack(vm: &mut Vm, files: &NativeFiles, sample: &SampleView) -> (Vec<RawF
         erlang.activity
     };
     for frame in erlang.frames {
-        let frame = match frame {
-            ErlangFrame::NativeFunction(name)
-                if frames.iter().any(|frame| is_bif(frame, &name)) =>
-            {
-                continue;
-            }
-            ErlangFrame::NativeFunction(name) => RawFrame::NativeFunction(name),
-            ErlangFrame::Erlang(location) => RawFrame::Erlang(location),
-            ErlangFrame::SharedCode => RawFrame::SharedCode,
-            ErlangFrame::Unknown => RawFrame::Unknown,
-            ErlangFrame::Truncated => RawFrame::Truncated,
-            ErlangFrame::Failed(failure) => RawFrame::Failed(reason(failure)),
-        };
-        frames.push(frame);
+        let is_named = matches!(&frame, ErlangFrame::NativeFunction(name)
+            if frames.iter().any(|frame| is_bif(frame, name)));
+        if !is_named {
+            frames.push(frame.into());
+        }
     }
     (frames, activity)
 }
 
-fn native_frame(vm: &mut Vm, files: &NativeFiles, time: u64, address: u64) -> RawFrame {
+fn native_frame(
+    vm: &mut Vm<impl AddressSpace>,
+    files: &NativeFiles,
+    time: u64,
+    address: u64,
+) -> RawFrame {
     let code = vm
         .native_code(address)
         .filter(|code| code.replaced_at < time);
@@ -157,24 +171,12 @@ pub fn labels(vm: &mut Vm, sample: &SampleView) -> Labels {
     Labels {
         vm: vm.id,
         os_pid: vm.process.pid(),
-        thread_name: String::from_utf8_lossy(thread_name).into(),
-        activity: Activity::Other.name(),
+        thread_name: Some(String::from_utf8_lossy(thread_name).into()),
+        activity: None,
+        status: None,
         erlang_pid,
         name,
         label,
         initial_call,
-    }
-}
-
-pub fn count(stack: &[RawFrame], counters: &mut Counters) {
-    counters.samples += 1;
-    counters.truncated += u64::from(stack.contains(&RawFrame::Truncated));
-    counters.unknown += u64::from(stack.contains(&RawFrame::Unknown));
-    let failure = stack.iter().find_map(|frame| match frame {
-        RawFrame::Failed(reason) => Some(*reason),
-        _ => None,
-    });
-    if let Some(reason) = failure {
-        *counters.failed.entry(reason).or_default() += 1;
     }
 }

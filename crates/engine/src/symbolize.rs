@@ -6,7 +6,7 @@ use std::io::BufReader;
 use std::sync::Arc;
 
 use beamprof_elf::Symbolizer;
-use beamprof_profile::{Aggregate, Frame, FrameKind};
+use beamprof_profile::{Frame, FrameKind};
 
 use crate::kernel_symbols;
 use crate::native_files::NativeFile;
@@ -21,39 +21,53 @@ struct Named {
     has_symbol: bool,
 }
 
-pub fn symbolize(
-    samples: &Aggregate<RawFrame>,
-    files: &BTreeMap<u32, Arc<NativeFile>>,
-    warnings: &mut BTreeSet<String>,
-) -> Aggregate<Frame> {
-    let mut kernel_addresses = BTreeSet::new();
-    let mut native_addresses: BTreeMap<u32, Vec<u64>> = BTreeMap::new();
-    for frame in samples.frames() {
-        match *frame {
-            RawFrame::Kernel(address) => _ = kernel_addresses.insert(address),
-            RawFrame::Native { file, address, .. } => {
-                native_addresses.entry(file).or_default().push(address)
+/// The names of some frames.
+pub struct Symbols {
+    kernel_names: BTreeMap<u64, String>,
+    native_names: HashMap<(u32, u64), Named>,
+}
+
+impl Symbols {
+    pub fn new<'a>(
+        frames: impl Iterator<Item = &'a RawFrame>,
+        files: &BTreeMap<u32, Arc<NativeFile>>,
+        warnings: &mut BTreeSet<String>,
+    ) -> Self {
+        let mut kernel_addresses = BTreeSet::new();
+        let mut native_addresses: BTreeMap<u32, Vec<u64>> = BTreeMap::new();
+        for frame in frames {
+            match *frame {
+                RawFrame::Kernel(address) => _ = kernel_addresses.insert(address),
+                RawFrame::Native { file, address, .. } => {
+                    native_addresses.entry(file).or_default().push(address)
+                }
+                _ => {}
             }
-            _ => {}
+        }
+
+        let kernel_names = kernel_names(&kernel_addresses, warnings);
+        let mut native_names = HashMap::new();
+        for (id, addresses) in native_addresses {
+            let file = &files[&id];
+            let symbolizer = Symbolizer::new(&file.binary, file.debug_file.as_ref());
+            native_names.extend(
+                addresses
+                    .into_iter()
+                    .map(|it| ((id, it), name_native(file, &symbolizer, it))),
+            );
+        }
+
+        Self {
+            kernel_names,
+            native_names,
         }
     }
 
-    let kernel_names = kernel_names(&kernel_addresses, warnings);
-    let mut native_names = HashMap::new();
-    for (id, addresses) in native_addresses {
-        let file = &files[&id];
-        let symbolizer = Symbolizer::new(&file.binary, file.debug_file.as_ref());
-        native_names.extend(
-            addresses
-                .into_iter()
-                .map(|it| ((id, it), name_native(file, &symbolizer, it))),
-        );
-    }
-
-    samples.expand(|frame| {
+    /// With the functions that were inlined there. It must be one of those that [`Self::new`] had.
+    pub fn name(&self, frame: &RawFrame) -> Vec<Frame> {
         let frame = match frame {
             RawFrame::Native { file, address, bif } => {
-                let Named { frames, has_symbol } = &native_names[&(*file, *address)];
+                let Named { frames, has_symbol } = &self.native_names[&(*file, *address)];
                 // A BIF's own name says more than an offset into a stripped VM.
                 let frames = frames
                     .iter()
@@ -65,7 +79,9 @@ pub fn symbolize(
             }
             RawFrame::Kernel(address) => Frame::named(
                 FrameKind::Kernel,
-                kernel_names.get(address).map_or("[kernel]", String::as_str),
+                self.kernel_names
+                    .get(address)
+                    .map_or("[kernel]", String::as_str),
             ),
             RawFrame::Erlang(location) => Frame {
                 file: location.file.clone(),
@@ -82,7 +98,7 @@ pub fn symbolize(
             }
         };
         vec![frame]
-    })
+    }
 }
 
 fn kernel_names(

@@ -1,16 +1,18 @@
-//! A VM that is being sampled, and the kernel's view of its mappings.
+//! A VM that is being sampled, and the unwinder's view of its mappings.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use beamprof_erts::{Image, Layout, Resolver};
-use beamprof_process::{LiveProcess, Region, overlap};
+use beamprof_process::{AddressSpace, LiveProcess, Region, overlap};
 use beamprof_profile::VmInfo;
-use beamprof_sampler::Sampler;
+use beamprof_ptrace::{VmUnwinder, sample_clock};
 use beamprof_unwind::kernel::VmKey;
 use beamprof_unwind::{MAX_MAPPINGS, Mapping, Outcome, SampleView};
+use bytemuck::Zeroable;
 
+use crate::backend::{Backend, VmView};
 use crate::native_files::NativeFiles;
 use crate::{Error, Target};
 
@@ -19,9 +21,19 @@ const MAPPINGS_LIFETIME: Duration = Duration::from_secs(1);
 
 /// What all VMs share.
 pub struct Shared {
-    pub sampler: Sampler,
+    pub backend: Backend,
     pub files: NativeFiles,
     pub warnings: BTreeSet<String>,
+}
+
+impl Shared {
+    pub fn new(backend: Backend) -> Self {
+        Self {
+            backend,
+            files: NativeFiles::default(),
+            warnings: BTreeSet::new(),
+        }
+    }
 }
 
 /// A mapping of an executable or a library.
@@ -36,7 +48,7 @@ pub struct NativeCode {
 }
 
 impl NativeCode {
-    fn for_kernel(&self, files: &NativeFiles) -> Mapping {
+    fn for_unwinder(&self, files: &NativeFiles) -> Mapping {
         let rows = self
             .file
             .and_then(|(id, _)| files.get(id).rows)
@@ -51,10 +63,10 @@ impl NativeCode {
     }
 }
 
-pub struct Vm {
+pub struct Vm<P = LiveProcess> {
     pub id: u32,
     key: VmKey,
-    pub process: LiveProcess,
+    pub process: P,
     pub resolver: Resolver,
     pub info: VmInfo,
     node_name_buffer: Option<u64>,
@@ -78,19 +90,12 @@ impl Vm {
             .namespaced_pid()
             .map_err(Error::reading(process.pid()))?;
         let mut vm = Self {
-            id,
             key: VmKey {
                 namespace_inode,
                 pid,
             },
-            process,
-            resolver: Resolver::new(layout, sample_clock),
             info,
-            node_name_buffer,
-            native_code: Vec::new(),
-            unloaded: Vec::new(),
-            generated_code: Vec::new(),
-            mappings_read: Instant::now(),
+            ..Self::new(id, process, layout, node_name_buffer)
         };
         vm.read_node_name();
         vm.resolver.find_dictionary_keys(&vm.process, true);
@@ -105,16 +110,40 @@ impl Vm {
     }
 
     fn start_sampling(&mut self, shared: &mut Shared) -> Result<(), Error> {
-        for thread in &self.resolver.layout().schedulers {
-            shared
-                .sampler
-                .add_scheduler(self.id, thread.thread_pointer, thread.for_unwinder())?;
-        }
+        shared.backend.add_schedulers(self.id, &self.resolver)?;
         self.read_mappings(shared)
     }
 
     pub fn detach(self, shared: &mut Shared) {
-        shared.sampler.remove_vm(self.key, self.id);
+        shared.backend.remove_vm(self.key, self.id);
+    }
+}
+
+impl<P: AddressSpace> Vm<P> {
+    /// No backend is told of it, and its libraries are read only once they are needed.
+    pub fn new(id: u32, process: P, layout: Layout, node_name_buffer: Option<u64>) -> Self {
+        let mut vm = Self {
+            id,
+            key: VmKey::zeroed(),
+            process,
+            resolver: Resolver::new(layout, sample_clock),
+            info: VmInfo::default(),
+            node_name_buffer,
+            native_code: Vec::new(),
+            unloaded: Vec::new(),
+            generated_code: Vec::new(),
+            mappings_read: Instant::now(),
+        };
+        vm.read_node_name();
+        vm
+    }
+
+    /// For unwinding its threads ourselves.
+    pub fn unwinder(&mut self, shared: &mut Shared) -> Result<VmUnwinder, Error> {
+        if self.native_code.is_empty() {
+            self.read_mappings(shared)?;
+        }
+        Ok(shared.backend.unwinder(&self.view(&shared.files)))
     }
 
     /// A node gets its name while it boots, or later. It keeps it here when it shuts down.
@@ -231,17 +260,18 @@ impl Vm {
     }
 
     fn publish(&self, shared: &mut Shared) -> Result<(), Error> {
-        let mappings: Vec<_> = self
-            .native_code
-            .iter()
-            .map(|code| code.for_kernel(&shared.files))
-            .collect();
-        Ok(shared.sampler.set_vm(
-            self.key,
-            self.id,
-            self.resolver.unwinder_layout(),
-            &mappings,
-        )?)
+        shared.backend.set_vm(&self.view(&shared.files))
+    }
+
+    fn view(&self, files: &NativeFiles) -> VmView<'_> {
+        let code = self.native_code.iter();
+        VmView {
+            id: self.id,
+            pid: self.process.pid(),
+            key: self.key,
+            resolver: &self.resolver,
+            mappings: code.map(|code| code.for_unwinder(files)).collect(),
+        }
     }
 
     fn load(&self, region: Region, shared: &mut Shared) -> Result<NativeCode, Error> {
@@ -256,7 +286,7 @@ impl Vm {
             old.is_some() || self.unloaded.iter().any(|it| overlap(it, &region.range));
         let id = shared
             .files
-            .load(&self.process, &region, &mut shared.sampler.unwind_store)?;
+            .load(&self.process, &region, &mut shared.backend)?;
         let bias = id.and_then(|id| {
             shared
                 .files
@@ -294,10 +324,4 @@ impl Vm {
         self.native_index(address)
             .map(|index| &self.native_code[index])
     }
-}
-
-/// The clock of the samples' times, in nanoseconds.
-pub fn sample_clock() -> u64 {
-    let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

@@ -4,6 +4,7 @@
 
 mod activity;
 mod atoms;
+pub mod census;
 mod code;
 mod dictionary_keys;
 mod error;

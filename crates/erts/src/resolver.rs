@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use beamprof_process::Memory;
+use beamprof_process::{Memory, Pages};
 use beamprof_unwind::{SampleView, VmLayout};
 
 use crate::atoms::Atoms;
@@ -16,6 +16,8 @@ use crate::{Identity, Layout};
 
 /// Enough to find the dictionary keys at once in a VM that had them when it booted.
 const SEARCHES_AT_ATTACH: usize = 4;
+/// Enough for 16 times the atoms that a VM has room for by default.
+const MAX_SEARCHES: usize = 4096;
 
 pub struct Resolver {
     pub(crate) layout: Layout,
@@ -59,6 +61,12 @@ impl Resolver {
         let searches = if is_attaching { SEARCHES_AT_ATTACH } else { 1 };
         (0..searches).all(|_| self.keys.search(memory, &self.layout.atoms));
         self.keys.atoms != before
+    }
+
+    /// Does all of the search, which takes a read of each atom.
+    pub fn find_dictionary_keys_now(&mut self, memory: &dyn Memory) {
+        let pages = Pages::new(memory);
+        (0..MAX_SEARCHES).all(|_| self.keys.search(&pages, &self.layout.atoms));
     }
 
     /// Adds JIT memory, in which an address outside all modules is one of a purged module.

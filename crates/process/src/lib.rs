@@ -1,15 +1,23 @@
 //! OS processes: discovery, mappings and memory. Nothing here writes to a process.
 
+mod core_file;
 pub mod discovery;
 mod live;
 mod memory;
+mod pages;
 mod region;
+mod registers;
 mod root;
+mod space;
 
+pub use core_file::{CoreError, CoreFile, Likeness};
 pub use live::LiveProcess;
-pub use memory::Memory;
+pub use memory::{Memory, WordReader};
+pub use pages::Pages;
 pub use region::{Region, overlap};
+pub use registers::{ThreadRegisters, survives_a_pause};
 pub use root::Root;
+pub use space::AddressSpace;
 
 fn io_error(error: procfs::ProcError) -> std::io::Error {
     use std::io::ErrorKind;

@@ -10,7 +10,10 @@ use procfs::process::Status;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, PidfdFlags};
 
+use crate::memory::{PAGE_BYTES, Page};
 use crate::{Memory, Region, Root, io_error};
+
+const MAX_RANGES_PER_READ: usize = libc::UIO_MAXIOV as usize;
 
 /// A running process.
 #[derive(Debug)]
@@ -158,26 +161,52 @@ impl AsFd for LiveProcess {
 impl LiveProcess {
     /// Like [`Memory::read`], with the reason for a failure.
     pub fn try_read(&self, address: u64, into: &mut [u8]) -> io::Result<()> {
-        let local = libc::iovec {
-            iov_base: into.as_mut_ptr().cast(),
-            iov_len: into.len(),
-        };
         let remote = libc::iovec {
             iov_base: address as _,
             iov_len: into.len(),
         };
-        // SAFETY: `local` describes `into`, and the kernel checks `remote`.
-        let read = unsafe { libc::process_vm_readv(self.pid as i32, &local, 1, &remote, 1, 0) };
-        match usize::try_from(read) {
-            Ok(read) if read == into.len() => Ok(()),
-            Ok(_) => Err(io::ErrorKind::UnexpectedEof.into()),
-            Err(_) => Err(io::Error::last_os_error()),
+        if self.read_ranges(&[remote], into)? < into.len() {
+            return Err(io::ErrorKind::UnexpectedEof.into());
         }
+        Ok(())
+    }
+
+    /// Gives the number of bytes that it read.
+    fn read_ranges(&self, remote: &[libc::iovec], into: &mut [u8]) -> io::Result<usize> {
+        let local = libc::iovec {
+            iov_base: into.as_mut_ptr().cast(),
+            iov_len: into.len(),
+        };
+        let (pid, count) = (self.pid as i32, remote.len() as _);
+        // SAFETY: `local` describes `into`, and the kernel checks `remote`.
+        let read = unsafe { libc::process_vm_readv(pid, &local, 1, remote.as_ptr(), count, 0) };
+        usize::try_from(read).map_err(|_| io::Error::last_os_error())
     }
 }
 
 impl Memory for LiveProcess {
     fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
         self.try_read(address, into).ok()
+    }
+
+    fn read_pages(&self, addresses: &[u64], into: &mut [Page]) -> Vec<bool> {
+        let mut were_read = Vec::with_capacity(addresses.len());
+        while were_read.len() < addresses.len() {
+            let done = were_read.len();
+            let runs = addresses[done..].chunk_by(|a, b| b.wrapping_sub(*a) == PAGE_BYTES as u64);
+            let remote: Vec<_> = (runs.take(MAX_RANGES_PER_READ))
+                .map(|run| libc::iovec {
+                    iov_base: run[0] as _,
+                    iov_len: run.len() * PAGE_BYTES,
+                })
+                .collect();
+            let wanted: usize = remote.iter().map(|it| it.iov_len / PAGE_BYTES).sum();
+            let buffer = into[done..done + wanted].as_flattened_mut();
+            let read = self.read_ranges(&remote, buffer).unwrap_or(0) / PAGE_BYTES;
+            // The kernel stops at the first page that it cannot read.
+            were_read.resize(done + read, true);
+            were_read.extend((read < wanted).then_some(false));
+        }
+        were_read
     }
 }

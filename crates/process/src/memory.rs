@@ -3,10 +3,34 @@ use bytemuck::Pod;
 /// The largest single read. Lengths come from the target, and are not to be trusted.
 const MAX_READ_BYTES: usize = 16 << 20;
 
+/// No system has smaller pages.
+pub const PAGE_BYTES: usize = 4096;
+pub type Page = [u8; PAGE_BYTES];
+
 /// The memory of a process, live or recorded.
 pub trait Memory {
     /// Fills all of `into`, or gives `None`.
     fn read(&self, address: u64, into: &mut [u8]) -> Option<()>;
+
+    /// Reads the pages at `addresses`, and tells for each whether it could be.
+    fn read_pages(&self, addresses: &[u64], into: &mut [Page]) -> Vec<bool> {
+        let pages = addresses.iter().zip(into);
+        (pages.map(|(&address, page)| self.read(address, page).is_some())).collect()
+    }
+}
+
+/// Memory as the unwinder takes it.
+pub struct WordReader<'a>(pub &'a dyn Memory);
+
+impl beamprof_unwind::Memory for WordReader<'_> {
+    fn read<const WORDS: usize>(&self, address: u64, into: &mut [u64; WORDS]) -> bool {
+        let was_read = self.0.read(address, bytemuck::bytes_of_mut(into)).is_some();
+        // As the kernel's helper does.
+        if !was_read {
+            into.fill(0);
+        }
+        was_read
+    }
 }
 
 impl dyn Memory + '_ {

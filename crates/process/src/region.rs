@@ -19,7 +19,7 @@ pub struct Region {
 }
 
 impl Region {
-    const VDSO: &str = "[vdso]";
+    pub(crate) const VDSO: &str = "[vdso]";
 
     pub(crate) fn parse_all(maps: &[u8]) -> io::Result<Vec<Self>> {
         let text = String::from_utf8_lossy(maps);

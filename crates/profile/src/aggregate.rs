@@ -71,10 +71,22 @@ impl<F: Hash + Eq + Clone> Aggregate<F> {
         other: F,
         limits: &Limits,
     ) -> bool {
+        self.add_times(stack, labels, (time, 1), other, limits)
+    }
+
+    /// Like [`Self::add`], for a sample that counts once or more.
+    pub fn add_times(
+        &mut self,
+        stack: &[F],
+        labels: &Labels,
+        (time, count): (u64, u64),
+        other: F,
+        limits: &Limits,
+    ) -> bool {
         let (entry, is_whole) = self.count_somewhere(stack, labels, other, limits);
-        if self.times.len() < limits.times {
-            self.times.push((entry as u32, time));
-        }
+        self.counts[entry] += count - 1;
+        let kept = (count as usize).min(limits.times.saturating_sub(self.times.len()));
+        (self.times).extend(std::iter::repeat_n((entry as u32, time), kept));
         is_whole
     }
 
@@ -246,12 +258,9 @@ mod tests {
         Labels {
             vm: 0,
             os_pid: 1,
-            thread_name: "scheduler".into(),
-            activity: if pid.is_multiple_of(2) {
-                "gc"
-            } else {
-                "erlang"
-            },
+            thread_name: Some("scheduler".into()),
+            activity: Some(["gc", "erlang"][pid as usize % 2]),
+            status: None,
             erlang_pid: Some(pid.to_string().into()),
             name: Some(name.to_string().into()),
             label: None,
@@ -353,7 +362,7 @@ mod tests {
             );
             assert_eq!(samples.times().concat().len(), SMALL.times);
             assert_eq!(total(&samples, |_, _| true), 10_000);
-            assert_eq!(total(&samples, |_, it| it.activity == "gc"), 5000);
+            assert_eq!(total(&samples, |_, it| it.activity == Some("gc")), 5000);
             assert_eq!(
                 total(&samples, |stack, _| stack == [OTHER_STACK]) > 0,
                 varies & 3 != 0

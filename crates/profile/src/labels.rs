@@ -9,8 +9,11 @@ pub struct Labels {
     /// Tells apart VMs that had the same pid.
     pub vm: u32,
     pub os_pid: u32,
-    pub thread_name: Arc<str>,
-    pub activity: &'static str,
+    /// A process that is on no scheduler has neither a thread nor an activity.
+    pub thread_name: Option<Arc<str>>,
+    pub activity: Option<&'static str>,
+    /// Only in wall-clock profiles.
+    pub status: Option<&'static str>,
     /// `<0.123.0>`
     pub erlang_pid: Option<Arc<str>>,
     pub name: Option<Arc<str>>,
@@ -35,7 +38,7 @@ impl Labels {
     pub(crate) fn fewest(&self) -> Self {
         let process = other(&self.erlang_pid);
         Self {
-            thread_name: OTHER.into(),
+            thread_name: other(&self.thread_name),
             erlang_pid: process.clone(),
             name: None,
             label: None,

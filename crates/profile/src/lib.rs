@@ -29,11 +29,18 @@ pub struct Counters {
     pub failed: BTreeMap<&'static str, u64>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Cpu,
+    Wall,
+}
+
 pub struct Profile {
     pub start: SystemTime,
     pub duration: Duration,
-    /// The CPU time that one sample stands for.
+    /// The time that one sample stands for.
     pub period: Duration,
+    pub mode: Mode,
     /// Their times are nanoseconds since `start`.
     pub samples: Aggregate<Frame>,
     pub counters: Counters,

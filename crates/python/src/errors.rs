@@ -2,6 +2,7 @@ use beamprof_engine::{Error, ErrorKind};
 use pyo3::{PyErr, import_exception};
 
 import_exception!(beamprof._errors, BeamprofError);
+import_exception!(beamprof._errors, InputError);
 import_exception!(beamprof._errors, PrivilegeError);
 import_exception!(beamprof._errors, TargetError);
 import_exception!(beamprof._errors, UsageError);
@@ -11,6 +12,7 @@ pub fn to_python(error: Error) -> PyErr {
     match error.kind() {
         ErrorKind::Argument => UsageError::new_err(message),
         ErrorKind::Target => TargetError::new_err(message),
+        ErrorKind::Input => InputError::new_err(message),
         ErrorKind::Privilege => PrivilegeError::new_err(message),
         ErrorKind::System => BeamprofError::new_err(message),
     }

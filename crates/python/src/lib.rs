@@ -1,5 +1,6 @@
 //! The module `beamprof._native`. Its types are in `python/beamprof/_native.pyi`.
 
+mod dump;
 mod errors;
 mod flame_graph;
 mod profile;
@@ -9,11 +10,14 @@ mod _native {
     use std::os::fd::AsRawFd;
     use std::sync::Mutex;
 
-    use beamprof_engine as engine;
-    use pyo3::exceptions::PyRuntimeError;
+    use beamprof_engine::{self as engine, SamplerChoice};
+    use beamprof_profile::Mode;
+    use pyo3::exceptions::{PyRuntimeError, PyValueError};
     use pyo3::prelude::*;
     use pyo3::types::PyDict;
 
+    #[pymodule_export]
+    use crate::dump::{Dump, Mailboxes};
     use crate::errors::to_python;
     #[pymodule_export]
     use crate::flame_graph::flame_graph_svg;
@@ -56,9 +60,28 @@ mod _native {
     #[pymethods]
     impl Preparation {
         #[new]
-        fn new(py: Python, rate: u32, processes: Vec<String>) -> PyResult<Self> {
+        fn new(
+            py: Python,
+            rate: u32,
+            processes: Vec<String>,
+            is_wall: bool,
+            sampler: &str,
+            starts_target: bool,
+        ) -> PyResult<Self> {
+            let options = engine::Options {
+                rate,
+                processes,
+                mode: if is_wall { Mode::Wall } else { Mode::Cpu },
+                sampler: match sampler {
+                    "auto" => SamplerChoice::Auto,
+                    "ebpf" => SamplerChoice::Ebpf,
+                    "ptrace" => SamplerChoice::Ptrace,
+                    other => return Err(PyValueError::new_err(other.to_owned())),
+                },
+                starts_target,
+            };
             let preparation = py
-                .detach(|| engine::Preparation::new(rate, &processes))
+                .detach(|| engine::Preparation::new(&options))
                 .map_err(to_python)?;
             Ok(Self(Mutex::new(Some(preparation))))
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
 
-use beamprof_profile::{Frame, FrameKind, Labels, Profile, VmInfo};
+use beamprof_profile::{Frame, FrameKind, Labels, Mode, Profile, VmInfo};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
@@ -63,6 +63,7 @@ pub fn to_python<'py>(py: Python<'py>, profile: &Profile) -> PyResult<Bound<'py,
     )?;
     result.set_item("duration_ns", profile.duration.as_nanos() as u64)?;
     result.set_item("period_ns", profile.period.as_nanos() as u64)?;
+    result.set_item("is_wall", profile.mode == Mode::Wall)?;
     result.set_item("frames", frames.collect::<PyResult<Vec<_>>>()?)?;
     result.set_item("stacks", profile.samples.stacks().collect::<Vec<_>>())?;
     result.set_item("label_sets", label_sets.collect::<PyResult<Vec<_>>>()?)?;
@@ -75,7 +76,7 @@ pub fn to_python<'py>(py: Python<'py>, profile: &Profile) -> PyResult<Bound<'py,
 }
 
 /// In the order of the fields of `beamprof.Frame`.
-fn frame<'py>(py: Python<'py>, frame: &Frame) -> PyResult<Bound<'py, PyTuple>> {
+pub fn frame<'py>(py: Python<'py>, frame: &Frame) -> PyResult<Bound<'py, PyTuple>> {
     let kind = match frame.kind {
         FrameKind::Beam => "beam",
         FrameKind::Native => "native",
@@ -100,17 +101,18 @@ fn frame<'py>(py: Python<'py>, frame: &Frame) -> PyResult<Bound<'py, PyTuple>> {
 fn labels<'py>(py: Python<'py>, labels: &Labels) -> PyResult<Bound<'py, PyDict>> {
     let result = PyDict::new(py);
     result.set_item("process.pid", labels.os_pid)?;
-    result.set_item("thread.name", &*labels.thread_name)?;
-    result.set_item("beam.activity", labels.activity)?;
-    let of_process = [
-        ("beam.process.pid", &labels.erlang_pid),
-        ("beam.process.name", &labels.name),
-        ("beam.process.label", &labels.label),
-        ("beam.process.initial_call", &labels.initial_call),
+    let texts = [
+        ("thread.name", labels.thread_name.as_deref()),
+        ("beam.activity", labels.activity),
+        ("beam.process.pid", labels.erlang_pid.as_deref()),
+        ("beam.process.name", labels.name.as_deref()),
+        ("beam.process.label", labels.label.as_deref()),
+        ("beam.process.initial_call", labels.initial_call.as_deref()),
+        ("beam.process.status", labels.status),
     ];
-    for (key, value) in of_process {
+    for (key, value) in texts {
         if let Some(value) = value {
-            result.set_item(key, &**value)?;
+            result.set_item(key, value)?;
         }
     }
     Ok(result)

@@ -29,9 +29,12 @@ def whole_number(text: str) -> int:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number") from None
 
 
-def add_target(parser: argparse.ArgumentParser) -> None:
+def add_target(
+    parser: argparse.ArgumentParser, *, can_start: bool = True
+) -> argparse._ArgumentGroup:
+    command = ", or `-- COMMAND...` to start it" if can_start else ""
     group = parser.add_argument_group(
-        "target", "One of these, or `-- COMMAND...` to start it. With none, the only running VM."
+        "target", f"One of these{command}. With none, the only running VM."
     )
     group.add_argument(
         "-p",
@@ -41,4 +44,6 @@ def add_target(parser: argparse.ArgumentParser) -> None:
         help="a VM, or the script that started it; can be repeated",
     )
     group.add_argument("--node", metavar="NAME", help="a node's name, with or without @host")
-    group.add_argument("--all", action="store_true", help="every VM, also those that start later")
+    later = ", also those that start later" if can_start else ""
+    group.add_argument("--all", action="store_true", help=f"every VM{later}")
+    return group

@@ -35,6 +35,9 @@ pub struct Layout {
     pub(crate) atoms: AtomTable,
     pub(crate) ranges: RangeTable,
     pub(crate) process: ProcessFields,
+    /// The variable that points to the table's slots. No sample needs it.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) process_table: u64,
     pub(crate) pids: PidFormat,
     pub(crate) bottom_marker: u64,
     address_mask: u64,
@@ -51,6 +54,19 @@ impl Layout {
         release: Release,
         image: &Image,
         thread_names: &[String],
+    ) -> Result<Self, LayoutError> {
+        Self::search(release, image, Some(thread_names))
+    }
+
+    /// A core file does not have the names of the threads.
+    pub fn find_in_core(release: Release, image: &Image) -> Result<Self, LayoutError> {
+        Self::search(release, image, None)
+    }
+
+    fn search(
+        release: Release,
+        image: &Image,
+        thread_names: Option<&[String]>,
     ) -> Result<Self, LayoutError> {
         let failed = |check| LayoutError::FailedCheck {
             release: release.otp,
@@ -82,6 +98,7 @@ impl Layout {
                 active_index,
             },
             process,
+            process_table: table.address(),
             pids,
             bottom_marker,
             address_mask: image.address_mask(),
@@ -117,6 +134,11 @@ impl Layout {
     /// `<0.123.0>`
     pub fn pid_text(&self, id: u64) -> String {
         self.pids.text(id)
+    }
+
+    /// Pids sort by it.
+    pub fn pid_number(&self, id: u64) -> u64 {
+        self.pids.number(id).0
     }
 }
 

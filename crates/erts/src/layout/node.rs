@@ -11,7 +11,13 @@ impl Image<'_> {
         super::only(
             pointers
                 .filter(|&it| self.is_variable(it))
-                .filter(|&it| Self::node_name(self.memory, it).is_some()),
+                .filter(|&it| Self::node_name(self.memory, it).is_some())
+                // The bytes of a pointer can happen to spell a name.
+                .filter(|&it| {
+                    self.memory
+                        .word(it)
+                        .is_some_and(|it| self.region(it).is_none())
+                }),
         )
     }
 

@@ -44,8 +44,9 @@ pub enum PidFormat {
 }
 
 impl PidFormat {
-    pub fn text(&self, id: u64) -> String {
-        let (number, number_bits) = match *self {
+    /// With the bits of it that are written before the last dot.
+    pub fn number(&self, id: u64) -> (u64, u32) {
+        match *self {
             Self::Plain => ((id & 0xffff_ffff) >> 4, 15),
             Self::Shuffled {
                 slot_mask,
@@ -62,7 +63,11 @@ impl PidFormat {
                     28,
                 )
             }
-        };
+        }
+    }
+
+    pub fn text(&self, id: u64) -> String {
+        let (number, number_bits) = self.number(id);
         format!(
             "<0.{}.{}>",
             number & ((1 << number_bits) - 1),
@@ -71,14 +76,14 @@ impl PidFormat {
     }
 }
 
-/// The variable that points to the table's slots, and those that follow it.
+/// The variable that points to the table's slots, and those that follow it; then its address.
 #[derive(PartialEq)]
-pub(super) struct ProcessTable([u64; 7]);
+pub(super) struct ProcessTable([u64; 7], u64);
 
 impl ProcessTable {
     pub fn find(image: &Image) -> Option<Self> {
-        only(image.heap_pointers().filter_map(|(_, words)| {
-            let table = Self(*words.first_chunk()?);
+        only(image.heap_pointers().filter_map(|(address, words)| {
+            let table = Self(*words.first_chunk()?, address);
             if !table.slot_count().is_power_of_two() || table.slot_count() < 1024 {
                 return None;
             }
@@ -88,6 +93,10 @@ impl ProcessTable {
                 .filter(|&first| image.is_heap(first))?;
             (image.memory.word(first)? == FIRST_PID).then_some(table)
         }))
+    }
+
+    pub fn address(&self) -> u64 {
+        self.1
     }
 
     fn slot_count(&self) -> u64 {

@@ -31,7 +31,7 @@ pub struct SchedulerThread {
     /// Its `pthread_t`. On x86-64 that is also its FS base.
     pub thread_pointer: u64,
     data: u64,
-    kind: u32,
+    pub(crate) kind: u32,
     register_block: u64,
 }
 
@@ -77,7 +77,7 @@ impl SchedulerThread {
 }
 
 /// `None` unless there are as many as the thread names say, which during boot there are not.
-pub(super) fn find(image: &Image, thread_names: &[String]) -> Option<Vec<SchedulerThread>> {
+pub(super) fn find(image: &Image, thread_names: Option<&[String]>) -> Option<Vec<SchedulerThread>> {
     let arrays = image
         .heap_pointers()
         .map(|(_, words)| words[0])
@@ -89,14 +89,18 @@ pub(super) fn find(image: &Image, thread_names: &[String]) -> Option<Vec<Schedul
         .flat_map(|&first| whole_array(image, first))
         .collect();
 
+    let has_all_kinds = firsts.len() == KINDS as usize;
+    let Some(thread_names) = thread_names else {
+        return has_all_kinds.then_some(threads);
+    };
+
     // A thread that a NIF starts inherits its scheduler's name, so count each name once.
     let named: BTreeSet<_> = thread_names
         .iter()
         .filter(|name| is_scheduler_name(name))
         .collect();
     let has_started_all = thread_names.iter().any(|name| name.contains("aux"));
-    (has_started_all && firsts.len() == KINDS as usize && threads.len() == named.len())
-        .then_some(threads)
+    (has_started_all && has_all_kinds && threads.len() == named.len()).then_some(threads)
 }
 
 fn whole_array(image: &Image, first: SchedulerThread) -> Vec<SchedulerThread> {

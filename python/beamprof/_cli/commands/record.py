@@ -16,7 +16,7 @@ from beamprof._cli import arguments, console
 from beamprof._cli.signals import Signals
 from beamprof._errors import OutputError
 from beamprof._profile import Profile
-from beamprof._profiler import DEFAULT_RATE, Profiler
+from beamprof._profiler import DEFAULT_RATE, MODES, SAMPLERS, Profiler
 from beamprof._summary import summary
 
 _PROGRESS_SECONDS = 0.2
@@ -25,8 +25,8 @@ _PROGRESS_SECONDS = 0.2
 def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
     parser = commands.add_parser(
         "record",
-        help="record a CPU profile",
-        description="Record a CPU profile, write it to a file and print a summary.",
+        help="record a CPU or wall-clock profile",
+        description="Record a profile, write it to a file and print a summary.",
         usage="%(prog)s [options] [--pid PID | --node NAME | --all | -- COMMAND...]",
         allow_abbrev=False,
     )
@@ -44,13 +44,26 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
         type=arguments.whole_number,
         default=DEFAULT_RATE,
         metavar="HZ",
-        help="samples per second of CPU time (default: %(default)s)",
+        help="samples per second of CPU time, or of each process (default: %(default)s)",
     )
     parser.add_argument(
         "--process",
         action="append",
         metavar="NAME_OR_PID",
         help="keep only this Erlang process: name, pid, label or initial call; can be repeated",
+    )
+    parser.add_argument(
+        "--mode",
+        choices=MODES,
+        default="cpu",
+        help="wall samples processes whether they run or wait (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--sampler",
+        choices=SAMPLERS,
+        default="auto",
+        help="ptrace needs no eBPF, but pauses running threads; auto falls back to it only for "
+        "a command (default: %(default)s)",
     )
     parser.add_argument(
         "-o",
@@ -69,6 +82,8 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         command=command,
         rate=options.rate,
         process=options.process,
+        mode=options.mode,
+        sampler=options.sampler,
     )
     for path in options.output or [_new_name(Path())]:
         _output.check(path)
@@ -124,9 +139,15 @@ def _why_no_samples(profile: Profile, ending: str, processes: list[str] | None) 
         cause = "that is too short for this rate. Record for longer, or raise --rate"
     elif processes:
         wanted = " or ".join(map(repr, processes))
-        cause = f"no process called {wanted} ran. Record without --process to see which do"
+        if profile.mode == "wall":
+            cause = f"there was no process called {wanted}. `beamprof dump --json` lists them"
+        else:
+            cause = f"no process called {wanted} ran. Record without --process to see which do"
     else:
-        cause = "the VM was idle. Only time on a CPU is sampled, so record while it has work"
+        cause = (
+            "the VM was idle. Only time on a CPU is sampled, so record while it has work, "
+            "or see where it waits with --mode wall"
+        )
     return f"no samples: {ending} after {profile.duration_ns / 1e9:.2f} s, and {cause}"
 
 

@@ -1,0 +1,248 @@
+//! A dump: every process and scheduler of a VM, live or in a core file.
+
+mod core_file;
+mod live;
+mod order;
+
+use std::sync::Arc;
+
+use beamprof_erts::census::{Census, Names, ProcessTable, SchedulerKind, Status, Wanted};
+use beamprof_erts::{Activity, Layout};
+use beamprof_process::AddressSpace;
+use beamprof_profile::Frame;
+use beamprof_ptrace::{RawSample, sample_clock};
+use foldhash::HashMap;
+
+pub use self::core_file::CoreProblem;
+pub use self::live::{Mailbox, Mailboxes};
+pub use self::order::{Group, Order};
+use crate::backend::Backend;
+use crate::filter::ProcessFilter;
+use crate::inspect::{self, Inspector, Plan, Seen, Threads};
+use crate::stack::RawFrame;
+use crate::symbolize::Symbols;
+use crate::vm::{Shared, Vm};
+
+const EVERYTHING: Wanted = Wanted {
+    stack: true,
+    mailbox: true,
+    heap: true,
+};
+
+pub struct Dump {
+    pub pid: u32,
+    pub node: Option<String>,
+    /// In the order of their pids.
+    pub processes: Vec<Process>,
+    pub schedulers: Vec<Scheduler>,
+    pub crash: Option<Crash>,
+    /// Innermost first.
+    pub stacks: Vec<Vec<Frame>>,
+    /// All that is missing, and why.
+    pub warnings: Vec<String>,
+    layout: Layout,
+}
+
+/// What is not known is `None`.
+pub struct Process {
+    id: u64,
+    pub status: Status,
+    pub names: Option<Arc<Names>>,
+    pub mailbox: Option<u64>,
+    pub heap_bytes: Option<u64>,
+    pub reductions: Option<u64>,
+    /// An index into [`Dump::stacks`].
+    pub stack: Option<u32>,
+}
+
+pub struct Scheduler {
+    pub kind: SchedulerKind,
+    pub number: u32,
+    pub is_idle: bool,
+    /// `None` if it is idle, or could not be looked at.
+    pub work: Option<Work>,
+}
+
+/// The thread that took a fatal signal.
+pub struct Crash {
+    pub signal: i32,
+    pub work: Work,
+}
+
+pub struct Work {
+    pub activity: Activity,
+    pub process: Option<Arc<str>>,
+    pub name: Option<Arc<str>>,
+    /// An index into [`Dump::stacks`].
+    pub stack: u32,
+}
+
+impl Dump {
+    pub fn otp_release(&self) -> u32 {
+        self.layout.release.otp
+    }
+
+    pub fn pid_text(&self, process: &Process) -> String {
+        self.layout.pid_text(process.id)
+    }
+}
+
+/// A dump in the making.
+struct Dumper<P> {
+    vm: Vm<P>,
+    shared: Shared,
+    stacks: Stacks,
+}
+
+impl<P: AddressSpace> Dumper<P> {
+    fn new(process: P, layout: Layout, node_name_buffer: Option<u64>) -> Self {
+        let mut vm = Vm::new(0, process, layout, node_name_buffer);
+        vm.resolver.find_dictionary_keys_now(&vm.process);
+        Self {
+            vm,
+            shared: Shared::new(Backend::on_demand()),
+            stacks: Stacks::default(),
+        }
+    }
+
+    fn warn(&mut self, warning: impl Into<String>) {
+        self.shared.warnings.insert(warning.into());
+    }
+
+    fn work(&mut self, sample: &RawSample) -> Work {
+        let look = inspect::look(&mut self.vm, &mut self.shared, sample);
+        let (process, name) = look.identity.map(|it| (it.pid, it.name)).unzip();
+        Work {
+            activity: look.activity,
+            process,
+            name: name.flatten(),
+            stack: self.stacks.index(look.frames.into()),
+        }
+    }
+
+    fn dump(&mut self, threads: Threads, rounds: usize, wanted: &[String]) -> Dump {
+        let layout = self.vm.resolver.layout().clone();
+        let listing = ProcessTable::of(&layout).read(&self.vm.process);
+        let census = Census::new(&self.vm.process, &layout, &listing.entries, sample_clock);
+        for field in census.switched_off() {
+            self.warn(format!("{field} are left out: this VM failed their check"));
+        }
+        if !listing.is_whole {
+            self.warn("processes are missing: a part of their table cannot be read");
+        }
+        let plan = Plan {
+            wanted: EVERYTHING,
+            rounds,
+            native_frames: false,
+        };
+        let mut inspector = Inspector::new(census, threads, plan);
+        let mut addresses: Vec<u64> = listing.entries.iter().map(|it| it.address).collect();
+        addresses.sort_unstable();
+        addresses.dedup();
+
+        let schedulers = (0..layout.schedulers.len())
+            .map(|index| self.scheduler(&mut inspector, index))
+            .collect();
+        let mut processes = self.processes(&mut inspector, &addresses, &ProcessFilter::new(wanted));
+        processes.sort_by_key(|it| layout.pid_number(it.id));
+        let Shared {
+            files, warnings, ..
+        } = &mut self.shared;
+        let stacks = self.stacks.symbolize(&Symbols::new(
+            self.stacks.all.iter().flat_map(|it| it.iter()),
+            &files.all(),
+            warnings,
+        ));
+        Dump {
+            pid: self.vm.process.pid(),
+            node: self.vm.info.node.clone(),
+            processes,
+            schedulers,
+            crash: None,
+            stacks,
+            warnings: std::mem::take(warnings).into_iter().collect(),
+            layout,
+        }
+    }
+
+    fn scheduler(&mut self, inspector: &mut Inspector, index: usize) -> Scheduler {
+        let layout = self.vm.resolver.layout();
+        let (kind, number) = layout.scheduler_id(index);
+        let state = layout.scheduler_state(&self.vm.process, index);
+        let is_idle = state.is_some_and(|it| it.is_idle);
+        let sample = (!is_idle)
+            .then(|| inspector.sample_scheduler(&mut self.vm, &mut self.shared, index))
+            .flatten();
+        Scheduler {
+            kind,
+            number,
+            is_idle,
+            work: sample.map(|it| self.work(&it)),
+        }
+    }
+
+    fn processes(
+        &mut self,
+        inspector: &mut Inspector,
+        addresses: &[u64],
+        filter: &ProcessFilter,
+    ) -> Vec<Process> {
+        let (census, mut incomplete) = (inspector.census, 0);
+        let mut processes = Vec::new();
+        let take = |layout: &Layout, Seen { reading, stack, .. }| {
+            let is_whole = stack.is_some() && reading.names.is_some() && census.has_sizes(&reading);
+            incomplete += usize::from(!is_whole && reading.status != Status::Exiting);
+            if filter.keeps_reading(layout, &reading) {
+                processes.push(Process {
+                    id: reading.id,
+                    status: reading.status,
+                    names: reading.names,
+                    mailbox: reading.mailbox,
+                    heap_bytes: reading.heap_bytes,
+                    reductions: reading.reductions,
+                    stack: stack.map(|it| self.stacks.index(it)),
+                });
+            }
+        };
+        let unreadable = inspector.sweep(&mut self.vm, &mut self.shared, addresses, filter, take);
+        // Memory that is given back belonged to processes that have ended.
+        if unreadable > 0 && matches!(inspector.threads, Threads::Core(_)) {
+            self.warn(format!("processes that are not in the core: {unreadable}"));
+        }
+        if incomplete > 0 {
+            self.warn(format!(
+                "processes with a stack, names or sizes left out, because they were changing or \
+                 could not be read: {incomplete}"
+            ));
+        }
+        processes
+    }
+}
+
+/// Each distinct stack once.
+#[derive(Default)]
+struct Stacks {
+    all: Vec<Arc<[RawFrame]>>,
+    indices: HashMap<Arc<[RawFrame]>, u32>,
+    last: Option<(Arc<[RawFrame]>, u32)>,
+}
+
+impl Stacks {
+    fn index(&mut self, stack: Arc<[RawFrame]>) -> u32 {
+        if let Some((_, index)) = self.last.as_ref().filter(|it| Arc::ptr_eq(&it.0, &stack)) {
+            return *index;
+        }
+        let index = *self.indices.entry(stack.clone()).or_insert_with(|| {
+            self.all.push(stack.clone());
+            self.all.len() as u32 - 1
+        });
+        self.last = Some((stack, index));
+        index
+    }
+
+    fn symbolize(&self, symbols: &Symbols) -> Vec<Vec<Frame>> {
+        let named =
+            |stack: &Arc<[RawFrame]>| stack.iter().flat_map(|it| symbols.name(it)).collect();
+        self.all.iter().map(named).collect()
+    }
+}

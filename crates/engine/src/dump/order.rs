@@ -1,0 +1,70 @@
+//! The questions that are asked of a dump, which can hold millions of processes.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::{Dump, Process};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Order {
+    Mailbox,
+    Memory,
+    Reductions,
+}
+
+/// The processes that have one stack.
+pub struct Group<'a> {
+    pub count: usize,
+    /// The first few.
+    pub examples: Vec<&'a Process>,
+}
+
+const EXAMPLES: usize = 3;
+
+impl Dump {
+    /// Largest first, or else in the order of their pids.
+    pub fn select(&self, order: Option<Order>, limit: usize) -> Vec<&Process> {
+        let Some(order) = order else {
+            return self.processes.iter().take(limit).collect();
+        };
+        let size = |process: &Process| match order {
+            Order::Mailbox => process.mailbox,
+            Order::Memory => process.heap_bytes,
+            Order::Reductions => process.reductions,
+        };
+        let keys = self.processes.iter().map(|it| Reverse(size(it)));
+        let mut keys: Vec<_> = keys.zip(0usize..).collect();
+        if limit < keys.len() {
+            keys.select_nth_unstable(limit);
+            keys.truncate(limit);
+        }
+        keys.sort_unstable();
+        keys.iter().map(|it| &self.processes[it.1]).collect()
+    }
+
+    /// Largest first. Processes whose stack is not known form one.
+    pub fn groups(&self) -> Vec<Group<'_>> {
+        let mut groups = BTreeMap::new();
+        for process in &self.processes {
+            let group = groups.entry(process.stack).or_insert_with(|| Group {
+                count: 0,
+                examples: Vec::new(),
+            });
+            group.count += 1;
+            if group.count <= EXAMPLES {
+                group.examples.push(process);
+            }
+        }
+        let mut groups: Vec<_> = groups.into_values().collect();
+        groups.sort_by_key(|it| (Reverse(it.count), self.layout.pid_number(it.examples[0].id)));
+        groups
+    }
+
+    pub fn status_counts(&self) -> BTreeMap<&'static str, usize> {
+        let mut counts = BTreeMap::new();
+        for process in &self.processes {
+            *counts.entry(process.status.name()).or_default() += 1;
+        }
+        counts
+    }
+}

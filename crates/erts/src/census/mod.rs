@@ -1,0 +1,81 @@
+//! All processes of a VM, read from outside while it runs.
+
+mod heap;
+mod mailbox;
+mod process;
+mod reader;
+mod schedulers;
+mod table;
+
+use beamprof_process::Memory;
+
+use self::heap::HeapFields;
+use self::mailbox::QueueFields;
+use self::process::Process;
+pub use self::process::Status;
+pub use self::reader::{Batch, Names, Reader, Reading, Wanted};
+pub use self::schedulers::{SchedulerKind, SchedulerState};
+pub use self::table::{Entry, Listing, ProcessTable};
+use crate::Layout;
+
+const MAX_VOTERS: usize = 48;
+/// Counted from the resume address.
+const REDUCTIONS: usize = 3;
+
+/// The fields of a process that no sample needs. One that failed its check is `None`.
+#[derive(Clone, Copy)]
+pub struct Census {
+    reductions: Option<usize>,
+    queues: Option<QueueFields>,
+    heap: Option<HeapFields>,
+    clock: fn() -> u64,
+}
+
+impl Census {
+    /// `clock` is that of the [`crate::Resolver`].
+    pub fn new(
+        memory: &dyn Memory,
+        layout: &Layout,
+        entries: &[Entry],
+        clock: fn() -> u64,
+    ) -> Self {
+        let processes = entries.iter().map(|it| Process::read(memory, it.address));
+        let voters: Vec<_> = (processes.flatten())
+            .filter(|it| it.exists(&layout.process))
+            .take(MAX_VOTERS)
+            .collect();
+        // A running process changes as it is read, so not all need to agree.
+        let agreed = |holds: &dyn Fn(&Process) -> bool| {
+            4 * voters.iter().filter(|it| holds(it)).count() >= 3 * voters.len()
+        };
+
+        let reductions = layout.process.resume_address as usize + REDUCTIONS;
+        let group_leader = reductions + if layout.release.otp >= 27 { 1 } else { 2 };
+        let has_reductions = |it: &Process| {
+            it.word(reductions) < 1 << 56 && matches!(it.word(group_leader) & 0xf, 2 | 3 | 10)
+        };
+        let queues = Some(QueueFields::of(layout)).filter(|fields| agreed(&|it| fields.fit(it)));
+        Self {
+            reductions: agreed(&has_reductions).then_some(reductions),
+            queues,
+            heap: Some(HeapFields::of(layout))
+                .filter(|fields| queues.is_some() && agreed(&|it| fields.fit(it))),
+            clock,
+        }
+    }
+
+    pub fn switched_off(&self) -> Vec<&'static str> {
+        let fields = [
+            ("mailbox lengths", self.queues.is_some()),
+            ("heap sizes", self.heap.is_some()),
+            ("reductions", self.reductions.is_some()),
+        ];
+        (fields.iter().filter(|it| !it.1).map(|it| it.0)).collect()
+    }
+
+    /// Whether a reading has all the sizes that can be had.
+    pub fn has_sizes(&self, reading: &Reading) -> bool {
+        reading.mailbox.is_some() == self.queues.is_some()
+            && reading.heap_bytes.is_some() == self.heap.is_some()
+    }
+}

@@ -1,0 +1,81 @@
+//! Where the processes are.
+
+use beamprof_process::Memory;
+
+use crate::Layout;
+
+const SLOTS_PER_READ: usize = 8192;
+/// What `+P` allows.
+const MAX_SLOTS: u64 = 1 << 27;
+/// The table's counters are in the cache line before its description.
+const COUNTERS_BEFORE: u64 = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry {
+    pub slot: u32,
+    pub address: u64,
+}
+
+pub struct Listing {
+    /// Sorted.
+    pub entries: Vec<Entry>,
+    /// False if a part of the table could not be read.
+    pub is_whole: bool,
+    /// Set if they did not change during the read, and agree with it.
+    counters: Option<[u32; 5]>,
+}
+
+#[derive(Clone, Copy)]
+pub struct ProcessTable(u64);
+
+impl ProcessTable {
+    pub fn of(layout: &Layout) -> Self {
+        Self(layout.process_table)
+    }
+
+    pub fn read(self, memory: &dyn Memory) -> Listing {
+        let before = self.counters(memory);
+        let description: Option<[u64; 3]> = memory.value(self.0);
+        let [array, _, slots] = description.unwrap_or_default();
+        let slots = (slots & 0xffff_ffff).min(MAX_SLOTS) as usize;
+        let (mut entries, mut is_whole) = (Vec::new(), description.is_some());
+        let mut buffer = vec![0u64; SLOTS_PER_READ];
+        for first in (0..slots).step_by(SLOTS_PER_READ) {
+            let part = &mut buffer[..SLOTS_PER_READ.min(slots - first)];
+            let address = array.wrapping_add(8 * first as u64);
+            if memory
+                .read(address, bytemuck::cast_slice_mut(part))
+                .is_none()
+            {
+                is_whole = false;
+                continue;
+            }
+            // Most of a table is empty, and testing many slots at once is far quicker.
+            let lines = (first as u32..).step_by(16).zip(part.chunks(16));
+            let used = lines.filter(|(_, line)| line.iter().fold(0, |all, it| all | it) != 0);
+            let slots = used.flat_map(|(first, line)| (first..).zip(line));
+            entries.extend(
+                (slots.filter(|(_, address)| **address != 0))
+                    .map(|(slot, &address)| Entry { slot, address }),
+            );
+        }
+        let counters = (self.counters(memory)).filter(|it @ [_, _, count, ..]| {
+            Some(*it) == before && *count as usize == entries.len()
+        });
+        Listing {
+            entries,
+            is_whole,
+            counters,
+        }
+    }
+
+    /// Whether no process has started or ended since. Far cheaper than reading the table.
+    pub fn is_still(self, memory: &dyn Memory, listing: &Listing) -> bool {
+        listing.counters.is_some() && listing.counters == self.counters(memory)
+    }
+
+    /// The last pid, the number of processes, and how many slots were ever taken and freed.
+    fn counters(self, memory: &dyn Memory) -> Option<[u32; 5]> {
+        memory.value(self.0.wrapping_sub(COUNTERS_BEFORE))
+    }
+}
