@@ -1,7 +1,7 @@
 """The few lines that say where the time went."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from beamprof import _analysis
 from beamprof._analysis import Function, Stack
@@ -14,6 +14,7 @@ _ERLANG_ROWS = 10
 _NATIVE_ROWS = 5
 _NAME_WIDTH = 48
 _PROCESS_WIDTH = 36
+_WIDEST = 60
 
 
 def summary(profile: Profile) -> str:
@@ -66,12 +67,19 @@ def _processes(profile: Profile) -> Iterator[str]:
     groups = _analysis.groups(_analysis.processes(profile.samples))
     if not groups:
         return
-    yield f"{'Share':>6}  {'Process, or initial call':<{_PROCESS_WIDTH}}  {'Which':<18}  Mostly"
-    for name, group in list(groups.items())[:_PROCESS_ROWS]:
+    busiest = list(groups.items())[:_PROCESS_ROWS]
+    width = _width((name for name, _ in busiest), _PROCESS_WIDTH)
+    yield f"{'Share':>6}  {'Process, or initial call':<{width}}  {'Which':<18}  Mostly"
+    for name, group in busiest:
         counts = _analysis.split(sample for process in group for sample in process.samples)
-        which = f"{name:<{_PROCESS_WIDTH}}  {_analysis.which(group):<18}"
+        which = f"{printable(name):<{width}}  {_analysis.which(group):<18}"
         yield f"{counts.total() / profile.counters.samples:6.1%}  {which}  {shares(counts, 0, 2)}"
     yield ""
+
+
+def _width(names: Iterable[str], least: int) -> int:
+    """A very long name juts out, rather than push every row over the terminal's edge."""
+    return max([least, *(len(name) for name in names if len(name) <= _WIDEST)])
 
 
 def _from_erlang(sample: Sample) -> Stack:
@@ -92,10 +100,11 @@ def _table(profile: Profile, title: str, functions: list[Function]) -> Iterator[
         return
     taken = profile.counters.samples
     last_column = "Hottest line" if any(function.lines for function in functions) else ""
-    yield f"{'Self':>6} {'Total':>6}  {title:<{_NAME_WIDTH}}  {last_column}"
+    width = _width((function.name for function in functions), _NAME_WIDTH)
+    yield f"{'Self':>6} {'Total':>6}  {title:<{width}}  {last_column}"
     for function in functions:
         both = f"{function.own / taken:6.1%} {function.total / taken:6.1%}"
-        yield f"{both}  {function.name:<{_NAME_WIDTH}}  {function.hottest_line}"
+        yield f"{both}  {function.name:<{width}}  {function.hottest_line}"
     yield ""
 
 

@@ -72,4 +72,5 @@ def nothing_matches(options: argparse.Namespace) -> str:
         for name in ("process", "activity", "function")
         for value in getattr(options, name) or []
     )
-    return f"no sample matches {filters}. Leave the filters out to see which names there are"
+    hint = ", or put * for part of a function's name" if options.function else ""
+    return f"no sample matches {filters}. Leave the filters out to see the names{hint}"

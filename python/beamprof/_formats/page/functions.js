@@ -155,12 +155,18 @@ function showDetails(about, scope, all) {
     return rows.length ? [element("h3", "", heading), element("table", "", ...rows)] : [];
   };
   const { name, language } = about.function;
+  const hasOwnLines = about.lines.some(([line]) => !line.startsWith(FROM));
+  const lines = about.lines.map(([line, tally]) => [
+    hasOwnLines ? line : line.slice(FROM.length),
+    tally,
+  ]);
+  const linesHeading = hasOwnLines ? "Hottest lines, by total" : "Nearest lines in its callers";
   panel.replaceChildren(
     element("h2", "code", languageSwatch(about.function), name),
     element("p", "muted", [LANGUAGES[language], scope, ...about.paths.slice(0, 1)].join(" · ")),
     ...figures(about, all),
     // Lines move between versions, so a comparison has none.
-    ...(isComparison ? [] : section("Hottest lines, by total", about.lines)),
+    ...(isComparison ? [] : section(linesHeading, lines)),
     ...section("Called from", about.callers),
     ...section("In processes", about.owners),
   );

@@ -76,12 +76,14 @@ function tallyBy(samples, keyOf) {
   return largestFirst(tallies);
 }
 
+const FROM = "from ";
+
 /** A BIF, a NIF or a preloaded module has no lines, so the nearest caller's stands in. */
 function guiltyLine(stack, position = 0) {
   const frame = frames[stack[position]];
   if (frame.place || !frame.function.isBeam) return frame.place;
   const caller = frames[stack.find((outer, depth) => depth > position && frames[outer].place)];
-  return caller ? `from ${caller.place}` : "";
+  return caller ? FROM + caller.place : "";
 }
 
 /** An Erlang function's own samples include the native code that it calls. */
