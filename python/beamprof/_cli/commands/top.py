@@ -1,0 +1,140 @@
+"""``beamprof top``"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import math
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from typing import IO
+
+from beamprof import _target
+from beamprof._cli import arguments, console
+from beamprof._cli.signals import Signals
+from beamprof._errors import UsageError
+from beamprof._profiler import DEFAULT_RATE, SAMPLERS, Profiler
+
+_SHORTEST_INTERVAL = 0.1
+_WINDOW_SECONDS = 5
+_PLAIN_WIDTH = 160
+_PLAIN_ROWS = 10
+
+
+def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
+    parser = commands.add_parser(
+        "top",
+        help="watch processes, mailboxes and functions live",
+        description="Watch where the CPU goes. Without a terminal, print plain snapshots.",
+        usage="%(prog)s [options] [--pid PID | --node NAME | --all | -- COMMAND...]",
+        allow_abbrev=False,
+    )
+    arguments.add_target(parser)
+    parser.add_argument(
+        "-i",
+        "--interval",
+        type=arguments.duration,
+        default=1,
+        help="the time between updates (default: 1s)",
+    )
+    parser.add_argument(
+        "-d",
+        "--duration",
+        type=arguments.duration,
+        default=math.inf,
+        help="such as 10, 10s or 2m (default: until you quit or the target exits)",
+    )
+    parser.add_argument(
+        "-r",
+        "--rate",
+        type=arguments.whole_number,
+        default=DEFAULT_RATE,
+        metavar="HZ",
+        help="samples per second of CPU time (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--sampler", choices=SAMPLERS, default="auto", help="as for `record` (default: %(default)s)"
+    )
+
+
+def run(options: argparse.Namespace, command: list[str] | None) -> int:
+    if options.interval < _SHORTEST_INTERVAL:
+        raise UsageError(f"the interval is too short. Give {_SHORTEST_INTERVAL} s or more")
+    profiler = Profiler(
+        options.pid,
+        node=options.node,
+        all_vms=options.all,
+        command=command,
+        rate=options.rate,
+        sampler=options.sampler,
+    )
+    if options.all:
+        _target.running()
+    is_live = all(map(os.isatty, range(3))) and os.environ.get("TERM", "dumb") != "dumb"
+
+    signals = Signals()
+    with contextlib.ExitStack() as stack:
+        # A command would draw over the screen, and take the keys.
+        output = stack.enter_context(tempfile.TemporaryFile()) if is_live and command else None
+        with _streams_to(output) if output else contextlib.nullcontext():
+            stack.enter_context(profiler)
+        signals.note_command_started()
+        try:
+            has_ended = _show(profiler, options, signals, is_live)
+        finally:
+            profiler.stop()
+            if profiler.child is not None:
+                profiler.child.terminate()
+        status = signals.wait_for(profiler.child) if profiler.child else 0
+        if output:
+            output.seek(0)
+            with contextlib.suppress(OSError):
+                shutil.copyfileobj(output, sys.stdout.buffer)
+                sys.stdout.flush()
+    if profiler.vm_count == 0:
+        console.say("no VM was attached. Give a command that starts one")
+        return status or 1
+    if has_ended:
+        console.say("the command exited" if command else "the VM exited")
+    return status if has_ended else 0
+
+
+def _show(profiler: Profiler, options: argparse.Namespace, signals: Signals, is_live: bool) -> bool:
+    """Whether it was the target that ended it."""
+    # Every command's module is imported at start, and these are heavy.
+    from beamprof._top import view
+    from beamprof._top.watch import Watch
+
+    watch = Watch(profiler, options.interval, _WINDOW_SECONDS if is_live else options.interval)
+    if is_live:
+        from beamprof._top import app
+
+        app.run(
+            lambda has_quit: watch.snapshots(
+                options.duration, lambda: has_quit() or bool(signals.received)
+            )
+        )
+    else:
+        for snapshot in watch.snapshots(options.duration, lambda: bool(signals.received)):
+            if not console.show(view.plain(snapshot, _PLAIN_WIDTH, _PLAIN_ROWS)):
+                break
+    return watch.has_ended
+
+
+@contextlib.contextmanager
+def _streams_to(output: IO[bytes]) -> Iterator[None]:
+    """What is started meanwhile reads nothing, and writes to ``output``."""
+    saved = [os.dup(stream) for stream in range(3)]
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    try:
+        for stream, source in enumerate((nothing, output.fileno(), output.fileno())):
+            os.dup2(source, stream)
+        yield
+    finally:
+        for stream, source in enumerate(saved):
+            os.dup2(source, stream)
+        for descriptor in (*saved, nothing):
+            os.close(descriptor)
