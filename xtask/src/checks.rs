@@ -3,7 +3,7 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{browser, ebpf, erlang, kernels, python, tools};
+use crate::{browser, collector, ebpf, erlang, kernels, python, tools};
 
 fn prepare_targets(sh: &Shell) -> Result<()> {
     let programs = [
@@ -26,6 +26,7 @@ pub fn test(sh: &Shell, pytest_arguments: &[&str]) -> Result<()> {
     if tools::find(sh, "go").is_none() {
         tools::add_to_path(sh, &tools::conda(sh, "go", &["go-nocgo"])?.join("bin"))?;
     }
+    collector::install(sh)?;
     let python = python::install(sh)?;
     if pytest_arguments.is_empty() {
         cmd!(sh, "cargo test --locked").run()?;

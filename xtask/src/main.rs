@@ -2,6 +2,7 @@
 
 mod browser;
 mod checks;
+mod collector;
 mod debian;
 mod demo;
 mod ebpf;
