@@ -15,15 +15,15 @@ VARIANTS = [
     Variant(25, flag="JPperf"),
     Variant(29, flag="JPperf"),
 ]
-# Name, module, function, arguments, and whether its time in C is what matters.
+# Name, module, function, arguments, and the file in whose code it is stopped, or None for JIT code.
 WORKLOADS = [
-    ("chain", "chain", "run", "", False),
-    ("stale", "traps", "stale", "", False),
-    ("odd names", "odd_names", "run", "", False),
-    ("compare", "traps", "compare", "", True),
-    ("ets match", "workloads", "ets_match", "", True),
-    ("nif burn", "workloads", "nif", "burn", True),
-    ("nif dirty", "workloads", "nif", "dirty", True),
+    ("chain", "chain", "run", "", None),
+    ("stale", "traps", "stale", "", None),
+    ("odd names", "odd_names", "run", "", None),
+    ("compare", "traps", "compare", "", "beam.smp"),
+    ("ets match", "workloads", "ets_match", "", "beam.smp"),
+    ("nif burn", "workloads", "nif", "burn", "native.so"),
+    ("nif dirty", "workloads", "nif", "dirty", "native.so"),
 ]
 # Of a fuller one, pieces could end up in a snapshot.
 ENVIRONMENT = {"PATH": "/usr/bin:/bin", "HOME": "/"}
@@ -51,7 +51,7 @@ def record_each_variant(recorder, directory):
         print(f"recorded OTP {variant}")
 
 
-def start(vm, name, module, function, arguments, in_native_code):
+def start(vm, name, module, function, arguments, in_file):
     pid = vm.start(module, function, arguments)
     if module == "workloads":
         wait_until(lambda: vm.eval(f'workloads:has_begun("{pid}")'))
@@ -60,7 +60,7 @@ def start(vm, name, module, function, arguments, in_native_code):
         "name": name,
         "pid": pid,
         "initial_call": initial_call,
-        "in_native_code": in_native_code,
+        "in_file": in_file,
         "oracle": vm.stacks(pid),
     }
 

@@ -24,14 +24,17 @@ def is_doing(activity):
 def test_erlang_bifs_nifs_and_ports(new_vm, build, nif_library):
     vm = new_vm(variant=build)
     vm.load_nif(nif_library)
-    for workload in [
-        ("chain", "run"),
-        ("workloads", "bif"),
-        ("workloads", "nif", "burn"),
-        ("workloads", "dirty_nif"),
-    ]:
-        vm.start(*workload)
-    profile = vm.record(4000)
+    with beamprof.Profiler(vm.pid, rate=vm.rate) as profiler:
+        for workload in [
+            ("chain", "run"),
+            ("workloads", "bif"),
+            ("workloads", "nif", "burn"),
+            ("workloads", "dirty_nif"),
+        ]:
+            vm.start(*workload)
+            wait_for_samples(profiler, 700)
+            vm.eval("harness:stop()")
+    profile = profiler.profile
     assert_share(within(profile, "chain:leaf/1"), is_doing("erlang"), 0.95, of_at_least=50)
     assert_share(within(profile, "erlang:phash/2"), is_doing("bif"), 0.98, of_at_least=50)
     assert_share(within(profile, "serve"), is_doing("nif"), 1)
@@ -41,7 +44,6 @@ def test_erlang_bifs_nifs_and_ports(new_vm, build, nif_library):
         1,
     )
 
-    vm.eval("harness:stop()")
     vm.start("crowd", "port")
     profile = vm.record(2000)
     in_sockets = [
@@ -51,10 +53,11 @@ def test_erlang_bifs_nifs_and_ports(new_vm, build, nif_library):
 
 
 def test_the_gc_share_is_that_of_microstate_accounting(new_vm, build):
-    vm = new_vm(variant=build)
+    # msacc counts the time in which a thread waits for a CPU too.
+    vm = new_vm(variant=build, through=["nice", "-n", "-20"])
     vm.start("crowd", "churn")
     vm.eval("erlang:system_flag(microstate_accounting, true)")
-    with beamprof.Profiler(vm.pid, rate=997) as profiler:
+    with beamprof.Profiler(vm.pid, rate=1999) as profiler:
         vm.eval("erlang:system_flag(microstate_accounting, reset)")
         wait_for_samples(profiler, 4000)
         threads = vm.eval(

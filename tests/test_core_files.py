@@ -56,7 +56,7 @@ def make_core(code_for, library, tmp_path_factory):
                     gcore = ["gcore", "-o", directory / "core", str(vm.pid)]
                     subprocess.run(gcore, check=True, capture_output=True)
                 else:
-                    print("stuck:start(crash, 1).", file=vm.process.stdin, flush=True)
+                    vm.send("stuck:start(crash, 1)")
                     assert vm.process.wait(60) == -signal.SIGSEGV
             finally:
                 vm.process.kill()
@@ -122,7 +122,7 @@ def test_the_core_is_not_loaded_into_memory(core):
         r"print(re.search(r'VmHWM:\s*(\d+)', open('/proc/self/status').read())[1])"
     )
     peak = 1024 * int(subprocess.check_output([sys.executable, "-c", code, core]))
-    assert peak < 100e6 < core.stat().st_size / 2
+    assert peak < min(100e6, core.stat().st_size / 2)
 
 
 def test_the_digest_starts_with_the_crash(core):

@@ -72,7 +72,7 @@ def test_every_scheduler_is_stuck_in_a_nif(new_vm, variant, stuck_library):
     vm = new_vm("+S", "2:2", "+SDcpu", "1:1", "+SDio", "1", variant=variant)
     try:
         stuck.load(vm, stuck_library)
-        vm.eval("stuck:start(dirty_spin, 1), stuck:start(dirty_block, 1), stuck:jam()")
+        vm.send("stuck:start(dirty_spin, 1), stuck:start(dirty_block, 1), stuck:jam()")
         stuck.wait_until_in(vm, "spin", "block", "dirty_spin", "dirty_block")
         dump = beamprof.dump(vm.pid)
         # A pause would have ended the two that wait in a system call.

@@ -21,6 +21,8 @@ def test_an_installation_records_a_profile(source, new_vm, tmp_path):
     path = [it for it in os.get_exec_path() if not shutil.which("bpf-linker", path=it)]
     environment = {key: value for key, value in os.environ.items() if key != "RUSTC_BOOTSTRAP"}
     environment["PATH"] = os.pathsep.join(path)
+    # Unoptimised, it builds in a third of the time.
+    environment["CARGO_PROFILE_RELEASE_OPT_LEVEL"] = "0"
     assert "nightly" not in subprocess.check_output(["rustc", "-V"], env=environment, text=True)
 
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)

@@ -77,7 +77,7 @@ def test_a_command_outlives_the_duration(erl, tmp_path):
 
 def test_sigterm_writes_the_profile_and_then_reaches_the_command(erl, tmp_path):
     command = [*erl, f'{BUSY}, io:format("busy~n").']
-    recording = cli.start("record", "-o", tmp_path / "cpu.folded", "--", *command)
+    recording = cli.start("record", "-r", "499", "-o", tmp_path / "cpu.folded", "--", *command)
     assert recording.stdout.readline() == "busy\n"
     recording.terminate()
     result = cli.finish(recording)

@@ -49,7 +49,7 @@ def test_keys_sort_pause_and_open_a_process(troubled_vm):
         )
 
         terminal.press("p")
-        terminal.resize(160, 40)
+        terminal.resize(180, 40)
         terminal.wait_for(r"\A\d\d:(?s:.*)chain:run/0.* erlang \d+% +chain:\w+/\d$")
         terminal.wait_for(re.escape(profiles.HOSTILE_FUNCTION))
         terminal.press("q")

@@ -6,13 +6,14 @@ mod maps;
 mod steps;
 mod task;
 
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_RING_SIZE};
 use aya_ebpf::helpers::generated::{bpf_get_current_comm, bpf_get_stack, bpf_ktime_get_ns};
 use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use beamprof_unwind::kernel::SchedulerKey;
-use beamprof_unwind::{MAX_KERNEL_FRAMES, Sample, drive};
+use beamprof_unwind::{CodeVersion, Header, MAX_KERNEL_FRAMES, Sample, drive};
 
-use crate::maps::{LOST, SAMPLES, SCHEDULERS, VMS};
+use crate::maps::{BELL, LOST, SAMPLES, SCHEDULERS, VMS};
 use crate::steps::GlobalFunctions;
 use crate::task::Task;
 
@@ -30,10 +31,11 @@ pub fn sample(context: PerfEventContext) -> u32 {
 fn take_sample(context: &PerfEventContext) -> Option<()> {
     let task = Task::current()?;
     let key = task.process_key()?;
-    // SAFETY: the element is only read, and the kernel keeps it alive while the program runs.
-    let vm = unsafe { VMS.get(key)? };
+    // SAFETY: the kernel keeps the element alive while the program runs. Only its code version is
+    // written, and a race for that costs at most one ring of the bell.
+    let vm = unsafe { &mut *VMS.get_ptr_mut(key)? };
     let scheduler_key = SchedulerKey::new(vm.id, task.thread_pointer().unwrap_or(0));
-    // SAFETY: as above.
+    // SAFETY: the element is only read, and is kept alive as well.
     let scheduler = unsafe { SCHEDULERS.get(scheduler_key) };
 
     let state = maps::state()?;
@@ -70,7 +72,25 @@ fn take_sample(context: &PerfEventContext) -> Option<()> {
         unwinder.registers().load(&saved.0);
         drive(&mut GlobalFunctions);
     }
-    submit(&maps::state()?.unwinder.sample)
+    let sample = &maps::state()?.unwinder.sample;
+    submit(sample);
+    if is_urgent(&sample.header, &mut vm.code_version) {
+        // A bell that is full is ringing already.
+        let _ = BELL.output::<u64>(0, 0);
+    }
+    Some(())
+}
+
+/// Code that was loaded must be read while it is there, and the queue before it is full.
+#[inline(always)]
+fn is_urgent(header: &Header, last: &mut CodeVersion) -> bool {
+    let version = header.code_version;
+    if version.modules != 0 && version != *last {
+        *last = version;
+        return true;
+    }
+    header.met_unknown_code()
+        || SAMPLES.query(BPF_RB_AVAIL_DATA.into()) > SAMPLES.query(BPF_RB_RING_SIZE.into()) / 8
 }
 
 #[inline(always)]

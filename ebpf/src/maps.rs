@@ -23,6 +23,9 @@ pub static RULES: Array<Rule> = Array::with_max_entries(MAX_RULES, 0);
 /// The loader sets the size.
 #[map]
 pub static SAMPLES: RingBuf = RingBuf::with_byte_size(4096, 0);
+/// Wakes the reader, which otherwise lets samples gather. What is in it means nothing.
+#[map]
+pub static BELL: RingBuf = RingBuf::with_byte_size(4096, 0);
 /// Samples for which the ring buffer had no room.
 #[map]
 pub static LOST: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);

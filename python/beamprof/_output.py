@@ -6,7 +6,6 @@ import contextlib
 import errno
 import importlib
 import os
-import secrets
 import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -77,7 +76,7 @@ def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[BinaryIO, Path]]:
     try:
         destination = Path(os.path.realpath(path))
         old = _replaceable(destination)
-        name = destination.with_name(f".beamprof-{secrets.token_hex(8)}.tmp")
+        name = destination.with_name(f".beamprof-{os.urandom(8).hex()}.tmp")
         try:
             with name.open("xb") as draft:
                 if old is not None:

@@ -39,6 +39,12 @@ def find_vms() -> list[Vm]:
     return [from_native(raw) for raw in _native.list_vms()]
 
 
+def describe(pid: int) -> Vm:
+    """Reads no other process."""
+    raw = _native.describe_vm(pid)
+    return Vm(pid=pid) if raw is None else from_native(raw)
+
+
 def from_native(raw: RawVm) -> Vm:
     pid, started_ns, node, otp_release, executable, cgroups = raw
     return Vm(

@@ -29,8 +29,7 @@ named(Parts, Fun, Options) ->
     register(list_to_atom(lists:concat(Parts)), Pid),
     Pid.
 
-wait() ->
-    receive never -> ok end. % wait
+wait() -> receive never -> ok end. % wait
 
 nest(0) -> {wait()};
 nest(Depth) when Depth rem 2 =:= 0 -> {nest(Depth - 1)};

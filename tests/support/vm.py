@@ -10,7 +10,7 @@ import beamprof
 
 from support.builds import tool
 
-RATE = 3989
+RATE = 7993
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,12 @@ class Vm:
             # What +JPperf leaves behind.
             subprocess.run(["rm", "-f", f"/tmp/jit-{self.pid}.dump", f"/tmp/perf-{self.pid}.map"])
 
-    def eval(self, expression):
+    def send(self, expression):
+        """For an expression after which the VM may not be able to answer."""
         print(f"{expression}.", file=self.process.stdin, flush=True)
+
+    def eval(self, expression):
+        self.send(expression)
         return self._answer()
 
     def _answer(self):

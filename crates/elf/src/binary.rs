@@ -129,6 +129,10 @@ impl Binary {
         read(&Elf::parse(&ReadCache::new(self.reader())).ok()?)
     }
 
+    pub fn has_section(&self, name: &str) -> bool {
+        (self.parse(|elf| elf.section_by_name(name).map(drop))).is_some()
+    }
+
     /// The address and the uncompressed contents of a section.
     pub fn section(&self, name: &str) -> Option<(u64, Vec<u8>)> {
         self.parse(|elf| {

@@ -5,6 +5,7 @@ mod debug_file;
 mod rules;
 mod symbols;
 mod unwind_table;
+mod vdso;
 
 pub use binary::{Binary, Segment};
 pub use debug_file::find_debug_file;

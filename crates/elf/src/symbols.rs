@@ -1,14 +1,14 @@
 //! Names, lines and inlined calls for addresses in one file.
 
 use std::borrow::Cow;
-use std::rc::Rc;
+use std::sync::Arc;
 
-use gimli::{EndianRcSlice, LittleEndian};
+use gimli::{EndianArcSlice, LittleEndian};
 use object::{Object, ObjectSymbol, SymbolKind};
 
 use crate::Binary;
 
-type Dwarf = addr2line::Context<EndianRcSlice<LittleEndian>>;
+type Dwarf = addr2line::Context<EndianArcSlice<LittleEndian>>;
 
 /// A symbol's version, and the marks of the pieces into which GCC splits one function.
 const DECORATIONS: [&str; 6] = [
@@ -34,7 +34,7 @@ struct Symbol {
     name: String,
 }
 
-/// Holds a file's symbols and debug information, so keep it only as long as it is needed.
+/// Holds a file's symbols and debug information.
 pub struct Symbolizer {
     symbols: Vec<Symbol>,
     dwarf: Option<Dwarf>,
@@ -130,7 +130,7 @@ fn load_dwarf(binary: &Binary) -> Option<Dwarf> {
         );
         let section = is_needed.then(|| binary.section(id.name())).flatten();
         let bytes = section.map(|(_, bytes)| bytes).unwrap_or_default();
-        Ok::<_, gimli::Error>(EndianRcSlice::new(Rc::from(bytes), LittleEndian))
+        Ok::<_, gimli::Error>(EndianArcSlice::new(Arc::from(bytes), LittleEndian))
     });
     Dwarf::from_dwarf(sections.ok()?).ok()
 }

@@ -10,8 +10,8 @@ use gimli::{
 };
 use indexmap::IndexSet;
 
-use crate::Binary;
 use crate::rules::{Bytes, Converted, Converter, FRAMELESS};
+use crate::{Binary, vdso};
 
 const LINKAGE_ENTRY_BYTES: usize = 16;
 /// The start of an aarch64 linkage table, which calls the dynamic linker.
@@ -45,11 +45,17 @@ impl UnwindTable {
         let mut table = section.map_or_else(Self::default, |(address, bytes)| {
             Self::from_eh_frame(binary.cpu, address, &bytes)
         });
+        if binary.cpu != Cpu::Aarch64 {
+            return table;
+        }
+        for (address, rule) in vdso::rules(binary).unwrap_or_default() {
+            table.fill_gap(
+                address..address.saturating_add(vdso::INSTRUCTION_BYTES),
+                rule,
+            );
+        }
         // Linkers describe it only on x86-64.
-        if let Some((start, bytes)) = binary
-            .section(".plt")
-            .filter(|_| binary.cpu == Cpu::Aarch64)
-        {
+        if let Some((start, bytes)) = binary.section(".plt") {
             let end = start.saturating_add(bytes.len() as u64);
             table.fill_gap(start.saturating_add(LINKAGE_HEADER_BYTES)..end, FRAMELESS);
         }

@@ -137,6 +137,30 @@ impl Backend {
         }
     }
 
+    /// Readable while samples should not wait. Without one, they never wait for long.
+    pub fn bell(&self) -> Option<BorrowedFd<'_>> {
+        match self {
+            Self::Ebpf(_, queue) => Some(queue.bell()),
+            _ => None,
+        }
+    }
+
+    pub fn cpu_changes(&self) -> Option<BorrowedFd<'_>> {
+        match self {
+            Self::Ebpf(sampler, _) => sampler.cpu_changes(),
+            _ => None,
+        }
+    }
+
+    /// Makes [`Self::bell`] and [`Self::cpu_changes`] quiet again.
+    pub fn answer(&mut self) -> Result<(), Error> {
+        if let Self::Ebpf(sampler, queue) = self {
+            queue.silence_bell();
+            sampler.follow_cpus()?;
+        }
+        Ok(())
+    }
+
     /// Readable while there are samples.
     pub fn ready(&self) -> Option<BorrowedFd<'_>> {
         match self {

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use beamprof_profile::{Aggregate, Counters, Mode, Profile, VmInfo};
 
+use crate::kernel_symbols::KernelSymbols;
 use crate::native_files::NativeFile;
 use crate::stack::RawFrame;
 use crate::symbolize::Symbols;
@@ -25,9 +26,9 @@ pub struct Cut {
 
 impl Cut {
     /// Reads debug information, which would hold up the drain thread for too long.
-    pub fn symbolize(&self) -> Profile {
+    pub fn symbolize(&self, kernel: &mut KernelSymbols) -> Profile {
         let mut warnings = self.warnings.clone();
-        let symbols = Symbols::new(self.samples.frames(), &self.files, &mut warnings);
+        let symbols = Symbols::new(self.samples.frames(), &self.files, kernel, &mut warnings);
         Profile {
             start: self.start,
             duration: self.duration,

@@ -1,14 +1,18 @@
 //! Looks for VMs that start while a recording runs.
 
 use std::collections::HashSet;
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use beamprof_process::{LiveProcess, discovery};
+use beamprof_ptrace::thread_cpu_time;
 
 /// A command's VM is expected at any moment, and its first work matters.
 const EAGER_INTERVAL: Duration = Duration::from_millis(10);
 const EAGER_FOR: Duration = Duration::from_secs(2);
-const INTERVAL: Duration = Duration::from_millis(200);
+const INTERVALS: RangeInclusive<Duration> = Duration::from_millis(200)..=Duration::from_secs(5);
+/// On a host with many processes, searches for all VMs are this many times their own cost apart.
+const PAUSE_PER_COST: u32 = 500;
 
 pub struct Follower {
     /// Only its descendants are wanted. Without one, all VMs are.
@@ -17,6 +21,8 @@ pub struct Follower {
     settled: HashSet<u32>,
     eager_until: Instant,
     next_look: Instant,
+    /// At the last search that left nothing to do.
+    newest_pid: Option<u32>,
 }
 
 impl Follower {
@@ -32,6 +38,7 @@ impl Follower {
             settled: HashSet::new(),
             eager_until,
             next_look: now,
+            newest_pid: None,
         }
     }
 
@@ -41,10 +48,18 @@ impl Follower {
 
     /// Offers each new VM to `settle`, which says false if it wants to be asked again.
     pub fn look(&mut self, mut settle: impl FnMut(u32) -> bool) {
+        // A VM starts threads as it boots, and each takes a pid.
+        let newest_pid = discovery::newest_pid();
+        if newest_pid.is_some() && newest_pid == self.newest_pid {
+            self.next_look = Instant::now() + *INTERVALS.start();
+            return;
+        }
+        let started = thread_cpu_time();
         let running = match &self.ancestor {
             Some(ancestor) => discovery::vms_under(ancestor.pid()),
             None => discovery::all_vms(),
         };
+        let cost = Duration::from_nanos(thread_cpu_time() - started);
         self.settled.retain(|pid| running.contains(pid));
         for &pid in &running {
             if !self.settled.contains(&pid) && settle(pid) {
@@ -53,7 +68,12 @@ impl Follower {
             }
         }
         let is_eager = self.settled.len() < running.len() || Instant::now() < self.eager_until;
-        self.next_look = Instant::now() + if is_eager { EAGER_INTERVAL } else { INTERVAL };
+        let interval = match self.ancestor {
+            Some(_) => *INTERVALS.start(),
+            None => (cost * PAUSE_PER_COST).clamp(*INTERVALS.start(), *INTERVALS.end()),
+        };
+        self.next_look = Instant::now() + if is_eager { EAGER_INTERVAL } else { interval };
+        self.newest_pid = newest_pid.filter(|_| !is_eager);
     }
 
     /// Its pid can go to another VM before the next look.

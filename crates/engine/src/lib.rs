@@ -2,6 +2,7 @@
 //! and dumps.
 
 mod backend;
+pub mod checkup;
 mod cut;
 mod drain;
 pub mod dump;
@@ -26,4 +27,4 @@ pub use drain::Status;
 pub use error::{Error, ErrorKind};
 pub use options::{Options, SamplerChoice};
 pub use recording::{Preparation, Recording};
-pub use target::{Target, list_vms, vms_of};
+pub use target::{Target, describe_vm, list_vms, vms_of};

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use beamprof_elf::{Binary, Functions, UnwindTable, find_debug_file};
+use beamprof_elf::{Binary, Functions, Symbolizer, UnwindTable, find_debug_file};
 use beamprof_process::{AddressSpace, Memory, Region, Root};
 use beamprof_profile::BinaryInfo;
 use beamprof_sampler::StoredRows;
@@ -19,6 +19,8 @@ pub struct NativeFile {
     pub binary: Binary,
     pub debug_file: Option<Binary>,
     pub functions: Functions,
+    /// Made when a profile first needs it.
+    pub symbolizer: Mutex<Option<Symbolizer>>,
     /// `None` if there was no room for them.
     pub rows: Option<StoredRows>,
 }
@@ -89,6 +91,7 @@ impl NativeFiles {
             }),
             rows: backend.add_rows(&table)?,
             functions: table.functions,
+            symbolizer: Mutex::default(),
             debug_file: debug_file(process, &binary, path),
             binary,
         };

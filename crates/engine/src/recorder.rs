@@ -1,7 +1,6 @@
 //! The state of a recording: its VMs and their samples so far.
 
 use std::collections::BTreeSet;
-use std::os::fd::BorrowedFd;
 use std::time::{Duration, SystemTime};
 
 use beamprof_erts::LayoutError;
@@ -9,6 +8,7 @@ use beamprof_profile::{Labels, Mode};
 use beamprof_ptrace::sample_clock;
 use beamprof_unwind::SampleView;
 
+use crate::backend::Backend;
 use crate::cut::Cut;
 use crate::drain::Status;
 use crate::filter::ProcessFilter;
@@ -113,9 +113,14 @@ impl Recorder {
         Some((self.wall.as_mut()?, scene, &mut self.stretch))
     }
 
-    /// Readable while there are samples to drain.
-    pub fn ready(&self) -> Option<BorrowedFd<'_>> {
-        self.shared.backend.ready()
+    pub fn backend(&self) -> &Backend {
+        &self.shared.backend
+    }
+
+    pub fn answer_backend(&mut self) {
+        if let Err(error) = self.shared.backend.answer() {
+            self.shared.warnings.insert(error.to_string());
+        }
     }
 
     pub fn time_to_next_tick(&self) -> Option<Duration> {
@@ -141,7 +146,7 @@ impl Recorder {
     }
 
     /// Takes one batch of samples, and gives their number.
-    pub fn drain(&mut self) -> usize {
+    fn drain(&mut self) -> usize {
         let records: Vec<_> = std::iter::from_fn(|| self.shared.backend.pop())
             .take(MAX_BATCH)
             .collect();
@@ -196,8 +201,13 @@ impl Recorder {
         exited
     }
 
-    fn drain_all(&mut self) {
-        (0..MAX_BATCHES_IN_QUEUE).all(|_| self.drain() == MAX_BATCH);
+    /// False if there were no samples.
+    pub fn drain_all(&mut self) -> bool {
+        let first = self.drain();
+        if first == MAX_BATCH {
+            (1..MAX_BATCHES_IN_QUEUE).all(|_| self.drain() == MAX_BATCH);
+        }
+        first > 0
     }
 
     /// With `reset`, the next cut starts where this one ends.

@@ -8,10 +8,12 @@ use std::time::Duration;
 
 use beamprof_process::LiveProcess;
 use beamprof_profile::Profile;
+use rustix::event::{PollFd, PollFlags, Timespec};
 
 use crate::cut::Cut;
 use crate::drain::{Drain, Event, Link, Request, Status};
 use crate::follow::Follower;
+use crate::kernel_symbols::KernelSymbols;
 use crate::recorder::{Attempt, Recorder};
 use crate::{Error, Options};
 
@@ -70,6 +72,7 @@ impl Preparation {
         let link = Arc::new(Link {
             status: Mutex::new(self.0.recorder.status()),
             wake: Event::new().map_err(failed)?,
+            changed: Event::new().map_err(failed)?,
             ended: Event::new().map_err(failed)?,
         });
         let (requests, received) = mpsc::channel();
@@ -82,6 +85,7 @@ impl Preparation {
             link,
             requests,
             owner: std::process::id(),
+            kernel_symbols: Mutex::default(),
             outcome: Mutex::new(Outcome {
                 thread: Some(thread.map_err(failed)?),
                 last_cut: None,
@@ -96,6 +100,7 @@ pub struct Recording {
     requests: Sender<Request>,
     /// The process that has the thread. A fork of it has only the descriptors.
     owner: u32,
+    kernel_symbols: Mutex<KernelSymbols>,
     outcome: Mutex<Outcome>,
 }
 
@@ -127,20 +132,36 @@ impl Recording {
         self.link.ended.0.as_fd()
     }
 
+    /// Until the VMs change, the recording ends or [`Self::interrupt_wait`] is called.
+    pub fn wait_for_change(&self, timeout: Duration) {
+        let mut descriptors = [PollFd::new(&self.link.changed.0, PollFlags::IN)];
+        let _ = rustix::event::poll(&mut descriptors, Timespec::try_from(timeout).ok().as_ref());
+        self.link.changed.clear();
+    }
+
+    pub fn interrupt_wait(&self) {
+        self.link.changed.set();
+    }
+
     /// The samples since the start or the last reset, also after the end.
     pub fn snapshot(&self, reset: bool) -> Result<Profile, Error> {
         let (reply, answer) = mpsc::sync_channel(1);
         self.send(Request::Cut { reset, reply });
         if let Ok(cut) = answer.recv() {
-            return Ok(cut?.symbolize());
+            return Ok(self.symbolize(&cut?));
         }
         let mut outcome = self.outcome.lock().unwrap_or_else(PoisonError::into_inner);
         let cut = outcome.last_cut()?;
-        let profile = cut.symbolize();
+        let profile = self.symbolize(cut);
         if reset {
             *cut = cut.empty_successor();
         }
         Ok(profile)
+    }
+
+    fn symbolize(&self, cut: &Cut) -> Profile {
+        let kernel_symbols = self.kernel_symbols.lock();
+        cut.symbolize(&mut kernel_symbols.unwrap_or_else(PoisonError::into_inner))
     }
 
     pub fn stop(&self) -> Result<(), Error> {

@@ -1,14 +1,12 @@
 //! Names kernel and native frames. It reads debug information, so it is done once per profile.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fs::File;
-use std::io::BufReader;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use beamprof_elf::Symbolizer;
 use beamprof_profile::{Frame, FrameKind};
 
-use crate::kernel_symbols;
+use crate::kernel_symbols::KernelSymbols;
 use crate::native_files::NativeFile;
 use crate::stack::RawFrame;
 
@@ -31,6 +29,7 @@ impl Symbols {
     pub fn new<'a>(
         frames: impl Iterator<Item = &'a RawFrame>,
         files: &BTreeMap<u32, Arc<NativeFile>>,
+        kernel: &mut KernelSymbols,
         warnings: &mut BTreeSet<String>,
     ) -> Self {
         let mut kernel_addresses = BTreeSet::new();
@@ -45,15 +44,17 @@ impl Symbols {
             }
         }
 
-        let kernel_names = kernel_names(&kernel_addresses, warnings);
+        let kernel_names = kernel_names(kernel, &kernel_addresses, warnings);
         let mut native_names = HashMap::new();
         for (id, addresses) in native_addresses {
             let file = &files[&id];
-            let symbolizer = Symbolizer::new(&file.binary, file.debug_file.as_ref());
+            let mut symbolizer = (file.symbolizer.lock()).unwrap_or_else(PoisonError::into_inner);
+            let symbolizer = symbolizer
+                .get_or_insert_with(|| Symbolizer::new(&file.binary, file.debug_file.as_ref()));
             native_names.extend(
                 addresses
                     .into_iter()
-                    .map(|it| ((id, it), name_native(file, &symbolizer, it))),
+                    .map(|it| ((id, it), name_native(file, symbolizer, it))),
             );
         }
 
@@ -102,19 +103,17 @@ impl Symbols {
 }
 
 fn kernel_names(
+    kernel: &mut KernelSymbols,
     addresses: &BTreeSet<u64>,
     warnings: &mut BTreeSet<String>,
 ) -> BTreeMap<u64, String> {
     if addresses.is_empty() {
         return BTreeMap::new();
     }
-    let names = File::open("/proc/kallsyms")
-        .map(|file| kernel_symbols::names(BufReader::new(file), addresses));
-    let names = names.unwrap_or_default();
-    if names.is_empty() {
+    kernel.names(addresses).unwrap_or_else(|| {
         warnings.insert(HIDDEN_KERNEL.to_owned());
-    }
-    names
+        BTreeMap::new()
+    })
 }
 
 fn name_native(file: &NativeFile, symbolizer: &Symbolizer, address: u64) -> Named {

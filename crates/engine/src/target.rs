@@ -19,7 +19,7 @@ const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(30);
 pub struct Target {
     pub process: LiveProcess,
     release: Release,
-    executable: Binary,
+    pub(crate) executable: Binary,
     /// What loading added to the executable's addresses.
     bias: u64,
 }
@@ -141,24 +141,25 @@ pub fn vms_of(pid: u32) -> Result<Vec<u32>, Error> {
     }
 }
 
-/// The running VMs. A process that only has a VM's name is left out.
+/// The running VMs.
 pub fn list_vms() -> Vec<VmInfo> {
-    let vms = discovery::all_vms()
-        .into_iter()
-        .filter_map(|pid| match Target::open(pid) {
-            Ok(target) => Some(VmInfo {
-                node: (target.node_name_buffer())
-                    .and_then(|it| Image::node_name(&target.process, it)),
-                ..target.info()
-            }),
-            Err(
-                Error::NoSuchProcess(_)
-                | Error::Layout {
-                    source: LayoutError::NotBeam,
-                    ..
-                },
-            ) => None,
-            Err(_) => LiveProcess::open(pid).ok().as_ref().map(process_info),
-        });
-    vms.collect()
+    (discovery::all_vms().into_iter().filter_map(describe_vm)).collect()
+}
+
+/// `None` if it is gone, or only has a VM's name.
+pub fn describe_vm(pid: u32) -> Option<VmInfo> {
+    match Target::open(pid) {
+        Ok(target) => Some(VmInfo {
+            node: (target.node_name_buffer()).and_then(|it| Image::node_name(&target.process, it)),
+            ..target.info()
+        }),
+        Err(
+            Error::NoSuchProcess(_)
+            | Error::Layout {
+                source: LayoutError::NotBeam,
+                ..
+            },
+        ) => None,
+        Err(_) => LiveProcess::open(pid).ok().as_ref().map(process_info),
+    }
 }

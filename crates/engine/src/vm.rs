@@ -17,7 +17,9 @@ use crate::native_files::NativeFiles;
 use crate::{Error, Target};
 
 /// Mappings are read again this often while samples arrive, and at once when one needs it.
-const MAPPINGS_LIFETIME: Duration = Duration::from_secs(1);
+const MAPPINGS_LIFETIME: Duration = Duration::from_secs(30);
+/// Loading code can map more memory for the JIT.
+const MAPPINGS_LIFETIME_AFTER_LOADING: Duration = Duration::from_secs(1);
 
 /// What all VMs share.
 pub struct Shared {
@@ -69,12 +71,14 @@ pub struct Vm<P = LiveProcess> {
     pub process: P,
     pub resolver: Resolver,
     pub info: VmInfo,
+    pub attached_at: Instant,
     node_name_buffer: Option<u64>,
     native_code: Vec<NativeCode>,
     /// Where libraries were until the mappings last changed.
     unloaded: Vec<Range<u64>>,
     generated_code: Vec<Region>,
     mappings_read: Instant,
+    has_loaded_code: bool,
 }
 
 impl Vm {
@@ -133,6 +137,8 @@ impl<P: AddressSpace> Vm<P> {
             unloaded: Vec::new(),
             generated_code: Vec::new(),
             mappings_read: Instant::now(),
+            has_loaded_code: false,
+            attached_at: Instant::now(),
         };
         vm.read_node_name();
         vm
@@ -185,7 +191,13 @@ impl<P: AddressSpace> Vm<P> {
             .iter()
             .map(|&index| &self.native_code[index])
             .filter(|code| !code.is_permanent);
-        let is_stale = self.mappings_read.elapsed() >= MAPPINGS_LIFETIME
+        self.has_loaded_code |= self.resolver.code_is_changing();
+        let lifetime = if self.has_loaded_code {
+            MAPPINGS_LIFETIME_AFTER_LOADING
+        } else {
+            MAPPINGS_LIFETIME
+        };
+        let is_stale = self.mappings_read.elapsed() >= lifetime
             || self.ran_new_code(samples)
             || unloadable.any(|code| self.process.has_unmapped(&code.region));
         match is_stale.then(|| self.read_mappings(shared)) {
@@ -224,7 +236,7 @@ impl<P: AddressSpace> Vm<P> {
     }
 
     fn read_mappings(&mut self, shared: &mut Shared) -> Result<(), Error> {
-        self.mappings_read = Instant::now();
+        (self.mappings_read, self.has_loaded_code) = (Instant::now(), false);
         let pid = self.process.pid();
         let regions = self.process.regions().map_err(Error::reading(pid))?;
         let (native, generated): (Vec<_>, Vec<_>) = regions

@@ -2,7 +2,7 @@
 //!
 //! They have no fixed place in the atom table, and do not exist until some module has them.
 
-use beamprof_process::Memory;
+use beamprof_process::{Memory, Pages};
 
 use crate::atoms::AtomTable;
 
@@ -25,8 +25,9 @@ impl DictionaryKeys {
         }
         let count = table.count(memory).unwrap_or(0);
         let end = count.min(self.searched.saturating_add(ATOMS_PER_SEARCH));
+        let pages = Pages::new(memory);
         while self.searched < end && self.atoms.contains(&0) {
-            let text = table.text(memory, self.searched);
+            let text = table.text(&pages, self.searched);
             // The newest atom is counted before it is filled in.
             if text.is_none() && self.searched + 1 == count {
                 return false;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use beamprof_process::{Memory, Pages};
+use beamprof_process::Memory;
 use beamprof_unwind::{SampleView, VmLayout};
 
 use crate::atoms::Atoms;
@@ -65,8 +65,7 @@ impl Resolver {
 
     /// Does all of the search, which takes a read of each atom.
     pub fn find_dictionary_keys_now(&mut self, memory: &dyn Memory) {
-        let pages = Pages::new(memory);
-        (0..MAX_SEARCHES).all(|_| self.keys.search(&pages, &self.layout.atoms));
+        (0..MAX_SEARCHES).all(|_| self.keys.search(memory, &self.layout.atoms));
     }
 
     /// Adds JIT memory, in which an address outside all modules is one of a purged module.

@@ -181,7 +181,16 @@ impl Walk<'_> {
             }
             (Purpose::Helper, Lookup::Trampoline) => {
                 return match link {
-                    Link::OnErlangStack => self.caller_on_stack(stack_pointer),
+                    // GC can have the stack in the middle of a move, where it cannot be read.
+                    Link::OnErlangStackAndResumeAddress
+                        if self.words.is_empty() && self.header.is_collecting() =>
+                    {
+                        let address = self.header.resume_address;
+                        self.caller_of_shared_code(address, stack_pointer).map(drop)
+                    }
+                    Link::OnErlangStack | Link::OnErlangStackAndResumeAddress => {
+                        self.caller_on_stack(stack_pointer)
+                    }
                     Link::Register => self
                         .caller_of_shared_code(self.header.link, stack_pointer)
                         .map(drop),

@@ -14,6 +14,12 @@ pub fn is_named_like_a_vm(pid: u32) -> bool {
     command_name(pid).is_some_and(|name| name == "beam" || name.starts_with("beam."))
 }
 
+/// The pid that was last given to a process or a thread, here or in a namespace below.
+pub fn newest_pid() -> Option<u32> {
+    let load = fs::read_to_string("/proc/loadavg").ok()?;
+    load.split_ascii_whitespace().nth(4)?.parse().ok()
+}
+
 fn all_pids() -> impl Iterator<Item = u32> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())

@@ -52,6 +52,10 @@ impl ThreadRegisters {
         })
     }
 
+    pub fn program_counter(&self) -> u64 {
+        self.general[PROGRAM_COUNTER]
+    }
+
     /// What the kernel tells of a sleeping thread without stopping it.
     pub fn of_sleeper(stack_pointer: u64, program_counter: u64) -> Self {
         let mut general = [0; WORDS];

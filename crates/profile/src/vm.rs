@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 /// What is known of a VM. A fact that may not be read is `None`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct VmInfo {
     pub pid: u32,
     /// Since the machine booted. With the pid, it tells this VM from all others.

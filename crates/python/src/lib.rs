@@ -9,6 +9,7 @@ mod profile;
 mod _native {
     use std::os::fd::AsRawFd;
     use std::sync::Mutex;
+    use std::time::Duration;
 
     use beamprof_engine::{self as engine, SamplerChoice};
     use beamprof_profile::Mode;
@@ -37,6 +38,30 @@ mod _native {
             .iter()
             .map(profile::vm)
             .collect()
+    }
+
+    #[pyfunction]
+    fn describe_vm(py: Python, pid: u32) -> Option<RawVm> {
+        py.detach(|| engine::describe_vm(pid))
+            .as_ref()
+            .map(profile::vm)
+    }
+
+    #[pyfunction]
+    fn try_ebpf(py: Python) -> Option<(String, Option<String>)> {
+        let problem = py.detach(engine::checkup::try_ebpf)?;
+        Some((problem.message, problem.verifier_log))
+    }
+
+    #[pyfunction]
+    fn examine(py: Python, pid: u32) -> PyResult<(bool, bool, Vec<String>, Vec<String>)> {
+        let it = (py.detach(|| engine::checkup::examine(pid))).map_err(to_python)?;
+        Ok((
+            it.is_stripped,
+            it.has_frame_pointers,
+            it.unreadable,
+            it.without_rules,
+        ))
     }
 
     #[pyclass(frozen)]
@@ -126,6 +151,15 @@ mod _native {
         #[getter]
         fn vms(&self) -> Vec<RawVm> {
             self.0.status().vms.iter().map(profile::vm).collect()
+        }
+
+        fn wait_for_change(&self, py: Python, seconds: f64) {
+            let timeout = Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX);
+            py.detach(|| self.0.wait_for_change(timeout));
+        }
+
+        fn interrupt_wait(&self) {
+            self.0.interrupt_wait();
         }
 
         fn snapshot<'py>(&self, py: Python<'py>, reset: bool) -> PyResult<Bound<'py, PyDict>> {

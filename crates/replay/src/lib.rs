@@ -11,7 +11,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use beamprof_erts::{Activity, Frame, Identity, Layout, Resolver};
-use beamprof_process::Memory;
+use beamprof_process::{Memory, WordReader};
 use beamprof_unwind::{Outcome, Place, SampleView, Tables, Unwinder, VmLayout};
 use bytemuck::Zeroable;
 use flate2::Compression;
@@ -76,22 +76,6 @@ impl Snapshot {
     }
 }
 
-struct UnwinderMemory<'a>(&'a dyn Memory);
-
-impl beamprof_unwind::Memory for UnwinderMemory<'_> {
-    fn read<const WORDS: usize>(&self, address: u64, into: &mut [u64; WORDS]) -> bool {
-        let was_read = self
-            .0
-            .read(address, bytemuck::cast_slice_mut(into))
-            .is_some();
-        // As the kernel's helper does.
-        if !was_read {
-            into.fill(0);
-        }
-        was_read
-    }
-}
-
 /// Runs the unwinder over `stacks`, and names its result from `names`.
 pub fn unwind(
     layout: &Layout,
@@ -110,7 +94,7 @@ pub fn unwind(
     let mut unwinder = Unwinder::zeroed();
     unwinder.begin(&vm, layout.schedulers[stop.scheduler].for_unwinder(), 0);
     (unwinder.registers()).load_of(layout.release.cpu, &stop.registers);
-    unwinder.run(&UnwinderMemory(stacks), tables);
+    unwinder.run(&WordReader(stacks), tables);
 
     let sample =
         SampleView::parse(unwinder.sample.bytes()).expect("the unwinder writes whole samples");

@@ -11,14 +11,18 @@ use crate::Error;
 pub const MAX_RATE: u32 = 10_000;
 
 /// Runs `program` on `cpu` once every `period` nanoseconds, until the result is closed.
-pub(crate) fn start(cpu: u32, period: u64, program: BorrowedFd) -> Result<OwnedFd, Error> {
-    try_start(cpu, period, program).map_err(|source| match source.kind() {
-        io::ErrorKind::PermissionDenied => Error::Refused {
+///
+/// `None` if the CPU has just gone offline.
+pub(crate) fn start(cpu: u32, period: u64, program: BorrowedFd) -> Result<Option<OwnedFd>, Error> {
+    match try_start(cpu, period, program) {
+        Ok(clock) => Ok(Some(clock)),
+        Err(error) if error.raw_os_error() == Some(libc::ENODEV) => Ok(None),
+        Err(source) if source.kind() == io::ErrorKind::PermissionDenied => Err(Error::Refused {
             action: "open a perf event",
             source,
-        },
-        _ => Error::Clock { cpu, source },
-    })
+        }),
+        Err(source) => Err(Error::Clock { cpu, source }),
+    }
 }
 
 fn try_start(cpu: u32, period: u64, program: BorrowedFd) -> io::Result<OwnedFd> {

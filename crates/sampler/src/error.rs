@@ -1,20 +1,24 @@
 use std::io;
 
+use aya::programs::ProgramError;
 use beamprof_unwind::kernel::{MAX_SCHEDULERS, MAX_VMS};
 
 use crate::MAX_RATE;
+
+/// The lines with which the verifier ends every log.
+const STATISTICS: [&str; 3] = ["processed ", "verification time ", "stack depth "];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
         "eBPF sampling needs {0}, which this process lacks. Run beamprof as root, for example with sudo, \
-         or grant it CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE"
+         or grant it CAP_BPF, CAP_PERFMON, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
     )]
     MissingCapability(String),
     #[error(
         "the kernel refused to {action}: {source}. In a container, run outside any user namespace and \
          let the seccomp profile allow bpf and perf_event_open; on Debian, set kernel.perf_event_paranoid \
-         to 2 or grant CAP_SYS_ADMIN"
+         to 2 or grant CAP_SYS_ADMIN; on Linux 5.10, raise `ulimit -l`"
     )]
     Refused {
         action: &'static str,
@@ -22,13 +26,20 @@ pub enum Error {
     },
     #[error("the rate must be between 1 and {MAX_RATE} Hz, not {0}")]
     Rate(u32),
+    #[error("eBPF sampling needs Linux 5.10 or later, and this is {0}. Use a newer kernel")]
+    OldKernel(String),
     #[error(
-        "cannot read the kernel's type information ({0}). beamprof needs Linux 5.10 or later, built with \
-         CONFIG_DEBUG_INFO_BTF, and /sys mounted"
+        "cannot read the kernel's type information ({0}). Mount /sys, or use a kernel that is built \
+         with CONFIG_DEBUG_INFO_BTF"
     )]
     KernelTypes(String),
-    #[error("cannot load the eBPF program: {0}. beamprof needs Linux 5.10 or later on x86-64")]
+    #[error("cannot load the eBPF program: {0}. `beamprof doctor` checks what it needs")]
     Load(String),
+    #[error(
+        "the kernel's verifier refused the eBPF program: {reason}. Please report it, with the output \
+         of `beamprof doctor --verifier-log`"
+    )]
+    Verifier { reason: String, log: String },
     #[error("cannot start the sampling clock on CPU {cpu}: {source}")]
     Clock { cpu: u32, source: io::Error },
     #[error(
@@ -41,8 +52,22 @@ pub enum Error {
 }
 
 impl Error {
-    /// Keeps the first cause, without the verifier's log.
+    pub fn verifier_log(&self) -> Option<&str> {
+        match self {
+            Self::Verifier { log, .. } => Some(log),
+            _ => None,
+        }
+    }
+
+    /// Keeps the first cause.
     pub(crate) fn from_load(error: &(dyn std::error::Error + 'static)) -> Self {
+        if let Some(ProgramError::LoadError { verifier_log, .. }) = error.downcast_ref() {
+            let log = verifier_log.to_string();
+            let is_reason = |line: &&str| !STATISTICS.iter().any(|it| line.starts_with(it));
+            if let Some(reason) = log.lines().rfind(is_reason).map(str::to_owned) {
+                return Self::Verifier { reason, log };
+            }
+        }
         let causes = std::iter::successors(Some(error), |error| error.source());
         let cause = causes.last().unwrap_or(error);
         match cause

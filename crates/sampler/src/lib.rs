@@ -1,7 +1,9 @@
 //! Takes raw samples: loads the eBPF program, keeps its maps and reads its ring buffer.
 
+mod btf;
 mod clock;
 mod error;
+mod hotplug;
 mod kernel_layout;
 mod plain;
 mod privileges;

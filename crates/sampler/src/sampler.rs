@@ -2,11 +2,12 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use aya::maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray, RingBuf};
 use aya::programs::PerfEvent;
-use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
+use aya::{Ebpf, EbpfLoader};
 use beamprof_unwind::kernel::{SchedulerKey, Vm, VmKey};
 use beamprof_unwind::{MAX_MAPPINGS, Mapping, Scheduler, VmLayout};
 use bytemuck::Zeroable;
 
+use crate::hotplug::Hotplug;
 use crate::plain::Plain;
 use crate::privileges::{RaisedLockLimit, check_capabilities};
 use crate::{Error, MAX_RATE, UnwindStore, clock, kernel_layout};
@@ -24,6 +25,7 @@ const RING_BYTES: std::ops::RangeInclusive<u64> = 1 << 20..=64 << 20;
 /// The eBPF program and the VMs that it samples. Dropping it removes both from the kernel.
 pub struct Sampler {
     clocks: Vec<OwnedFd>,
+    hotplug: Option<Hotplug>,
     program: Ebpf,
     period: u64,
     vms: HashMap<MapData, Plain<VmKey>, Plain<Vm>>,
@@ -34,6 +36,7 @@ pub struct Sampler {
 /// The samples that the kernel has taken. Readable while there are any.
 pub struct SampleQueue {
     ring: RingBuf<MapData>,
+    bell: RingBuf<MapData>,
     lost: PerCpuArray<MapData, u64>,
 }
 
@@ -43,8 +46,8 @@ impl Sampler {
         if !(1..=MAX_RATE).contains(&rate) {
             return Err(Error::Rate(rate));
         }
-        check_capabilities()?;
         let layout = kernel_layout::read()?;
+        check_capabilities()?;
 
         let _raised = RaisedLockLimit::new();
         let per_second = u64::from(rate) * online_cpus()?.len() as u64 * TYPICAL_SAMPLE_BYTES;
@@ -53,7 +56,6 @@ impl Sampler {
             .clamp(*RING_BYTES.start(), *RING_BYTES.end());
         let mut program = EbpfLoader::new()
             .btf(None)
-            .verifier_log_level(VerifierLogLevel::STATS)
             .map_max_entries("SAMPLES", ring_bytes as u32)
             .load(OBJECT)
             .map_err(|error| Error::from_load(&error))?;
@@ -65,10 +67,12 @@ impl Sampler {
         take_map::<Array<_, _>>(&mut program, "KERNEL_LAYOUT")?.set(0, Plain(layout), 0)?;
         let queue = SampleQueue {
             ring: take_map(&mut program, "SAMPLES")?,
+            bell: take_map(&mut program, "BELL")?,
             lost: take_map(&mut program, "LOST")?,
         };
         let sampler = Self {
             clocks: Vec::new(),
+            hotplug: Hotplug::listen(),
             period: 1_000_000_000 / u64::from(rate),
             vms: take_map(&mut program, "VMS")?,
             schedulers: take_map(&mut program, "SCHEDULERS")?,
@@ -95,10 +99,23 @@ impl Sampler {
             .fd()
             .map_err(|error| Error::from_load(&error))?
             .as_fd();
-        let clocks = online_cpus()?
-            .into_iter()
-            .map(|cpu| clock::start(cpu, self.period, program));
+        self.clocks.clear();
+        let clocks = (online_cpus()?.into_iter())
+            .filter_map(|cpu| clock::start(cpu, self.period, program).transpose());
         self.clocks = clocks.collect::<Result<_, _>>()?;
+        Ok(())
+    }
+
+    /// Readable when [`Self::follow_cpus`] may have work.
+    pub fn cpu_changes(&self) -> Option<BorrowedFd<'_>> {
+        self.hotplug.as_ref().map(AsFd::as_fd)
+    }
+
+    /// Starts clocks on the CPUs that have come online.
+    pub fn follow_cpus(&mut self) -> Result<(), Error> {
+        if self.hotplug.as_ref().is_some_and(Hotplug::has_new_cpu) {
+            self.start()?;
+        }
         Ok(())
     }
 
@@ -161,6 +178,15 @@ impl SampleQueue {
     pub fn pop(&mut self) -> Option<Vec<u64>> {
         let record = self.ring.next()?;
         Some(bytemuck::pod_collect_to_vec(&record))
+    }
+
+    /// Readable while samples should not wait: code has changed, or the queue is filling up.
+    pub fn bell(&self) -> BorrowedFd<'_> {
+        self.bell.as_fd()
+    }
+
+    pub fn silence_bell(&mut self) {
+        while self.bell.next().is_some() {}
     }
 
     /// How many samples found the queue full, since the program was loaded.

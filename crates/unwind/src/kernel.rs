@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::sample::CodeVersion;
 use crate::tables::{MAX_MAPPINGS, Mapping, Row};
 use crate::target::VmLayout;
 
@@ -27,6 +28,8 @@ pub struct VmKey {
 pub struct Vm {
     pub id: u32,
     pub mapping_count: u32,
+    /// That of the last sample. The program writes it.
+    pub code_version: CodeVersion,
     pub layout: VmLayout,
     pub mappings: [Mapping; MAX_MAPPINGS],
 }

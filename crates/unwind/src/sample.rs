@@ -129,6 +129,11 @@ impl Header {
         self.process_state & (1 << 10 | 1 << 11) != 0
     }
 
+    #[inline(always)]
+    pub fn met_unknown_code(&self) -> bool {
+        self.native_outcome == Outcome::NoMapping as u8
+    }
+
     /// Whether the process is being garbage collected.
     #[inline(always)]
     pub fn is_collecting(&self) -> bool {

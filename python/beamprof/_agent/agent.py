@@ -24,7 +24,6 @@ from beamprof._profiler import Profiler
 from beamprof._text import printable
 from beamprof._vm import Vm
 
-_TICK_SECONDS = 0.2
 # Looking for a node reads the memory of every VM.
 _NODE_SEARCH_SECONDS = 2
 _METHODS = {"exporter": "export", "processor": "process", "detector": "detect"}
@@ -102,6 +101,7 @@ class Agent:
         """Stop sampling, and give the exporters ``flush_timeout`` to deliver what waits."""
         thread = self._started()
         self._stopping.set()
+        self._profiler.interrupt_wait()
         self._ended.wait()
         thread.join()
         if self._error is not None:
@@ -134,7 +134,7 @@ class Agent:
             raise UsageError("this Agent is not started. Call start(), or use a with block")
         return self._thread
 
-    def _new_profiler(self) -> Profiler:
+    def _new_profiler(self) -> _PatientProfiler:
         config = self._config
         all_vms = config.pid is None and config.node is None and self._command is None
         return _PatientProfiler(
@@ -172,11 +172,12 @@ class Agent:
         due = time.monotonic() + interval
         try:
             self._follow(profiler.vms)
-            while not self._stopping.wait(min(_TICK_SECONDS, due - time.monotonic())):
+            while not self._stopping.is_set():
+                profiler.wait_for_change(due - time.monotonic())
                 if profiler.wait(0):
                     break
                 self._follow(profiler.vms)
-                if time.monotonic() >= due:
+                if time.monotonic() >= due and not self._stopping.is_set():
                     self._publish(profiler.snapshot(reset=True))
                     # After a delay there is one long interval, and no burst of short ones.
                     due = max(due + interval, time.monotonic() + interval / 2)
@@ -228,6 +229,14 @@ class Agent:
 
 
 class _PatientProfiler(Profiler):
+    def wait_for_change(self, seconds: float) -> None:
+        """Until a VM starts, exits or gets its name."""
+        self._not_stopped().wait_for_change(seconds)
+
+    def interrupt_wait(self) -> None:
+        if recording := self._recording:
+            recording.interrupt_wait()
+
     def _follow_all(self, preparation: _native.Preparation) -> None:
         # The next VM may be one that we can sample. The refusals are in the profile's warnings.
         with contextlib.suppress(BeamprofError):

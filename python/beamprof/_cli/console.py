@@ -19,9 +19,13 @@ def show(data: str) -> bool:
     return _write(sys.stdout, f"{data}\n")
 
 
+def is_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
 def progress(line: str) -> None:
     """Replace the progress line, which only a terminal gets."""
-    if sys.stderr is not None and sys.stderr.isatty():
+    if is_terminal():
         _write(sys.stderr, _CLEAR_LINE + line)
 
 

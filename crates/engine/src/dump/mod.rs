@@ -151,6 +151,7 @@ impl<P: AddressSpace> Dumper<P> {
         let stacks = self.stacks.symbolize(&Symbols::new(
             self.stacks.all.iter().flat_map(|it| it.iter()),
             &files.all(),
+            &mut Default::default(),
             warnings,
         ));
         Dump {

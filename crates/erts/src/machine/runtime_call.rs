@@ -31,6 +31,8 @@ pub enum Purpose {
 pub enum Link {
     /// Or it has none, because it was jumped to.
     OnErlangStack,
+    /// There, and in the process's resume address too.
+    OnErlangStackAndResumeAddress,
     /// In x30, or where it saved x30 on the C stack.
     Register,
     /// The process's resume address is in that function.

@@ -9,7 +9,6 @@ use object::{LittleEndian as LE, elf};
 
 use super::notes::MappedFile;
 use super::{CoreFile, Header};
-use crate::Memory;
 use crate::memory::PAGE_BYTES;
 
 /// Words, so that the headers in it are aligned.
@@ -63,10 +62,35 @@ impl CoreFile {
         })
     }
 
+    /// A core leaves out what cannot have changed, such as the text of the built-in atoms.
+    pub(super) fn read_constants(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        let (path, end) = (
+            self.executable_path()?,
+            address.checked_add(into.len() as u64)?,
+        );
+        let mapped = (self.notes.files.iter())
+            .find(|it| it.addresses.start <= address && end <= it.addresses.end)
+            .filter(|it| it.path == path)?;
+        let offset = mapped
+            .offset
+            .checked_add(address - mapped.addresses.start)?;
+        let page = self.first_page(path)?;
+        program_headers(bytemuck::bytes_of(&page))
+            .iter()
+            .find(|it| {
+                it.p_type(LE) == elf::PT_LOAD
+                    && it.p_flags(LE) & elf::PF_W == 0
+                    && offset.wrapping_sub(it.p_offset(LE)) < it.p_filesz(LE)
+            })?;
+        self.executable.as_ref()?.read_exact_at(into, offset).ok()
+    }
+
     fn first_page(&self, path: &Path) -> Option<FirstPage> {
         let mut files = self.notes.files.iter();
         let start = files.find(|it| it.offset == 0 && it.path == path)?;
-        (self as &dyn Memory).value(start.addresses.start)
+        let mut page: FirstPage = [0; _];
+        self.read_written(start.addresses.start, bytemuck::bytes_of_mut(&mut page))?;
+        Some(page)
     }
 }
 

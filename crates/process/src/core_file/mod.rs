@@ -210,7 +210,13 @@ fn read_headers(file: &File, length: u64) -> Result<(Vec<Segment>, Notes), CoreE
 }
 
 impl Memory for CoreFile {
-    fn read(&self, mut address: u64, mut into: &mut [u8]) -> Option<()> {
+    fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        (self.read_written(address, into)).or_else(|| self.read_constants(address, into))
+    }
+}
+
+impl CoreFile {
+    fn read_written(&self, mut address: u64, mut into: &mut [u8]) -> Option<()> {
         while !into.is_empty() {
             let segment = self.segment_at(address)?;
             let offset = address - segment.addresses.start;

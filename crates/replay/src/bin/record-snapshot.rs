@@ -8,24 +8,23 @@ use anyhow::{Context, Result, bail};
 use beamprof_elf::{Binary, UnwindTable};
 use beamprof_engine::Target;
 use beamprof_erts::{Layout, Resolver};
-use beamprof_process::LiveProcess;
+use beamprof_process::{LiveProcess, ThreadRegisters};
+use beamprof_ptrace::{Thread, Tracer, with_tracer};
 use beamprof_replay::{
     OracleFrame, RecordedMemory, RecordingMemory, RecordingTables, Snapshot, Stop, Workload, unwind,
 };
-use beamprof_unwind::Place;
-use nix::sys::{ptrace, wait};
-use nix::unistd::Pid;
 
 const STOPS_PER_WORKLOAD: usize = 4;
 const MAX_ROUNDS: usize = 2000;
+const PAUSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(serde::Deserialize)]
 struct Request {
     name: String,
     pid: String,
     initial_call: String,
-    /// Whether the workload is about time in C.
-    in_native_code: bool,
+    /// The name of the file in whose code it is to be stopped. Without one, in JIT code.
+    in_file: Option<String>,
     oracle: Vec<Vec<OracleFrame>>,
 }
 
@@ -42,7 +41,11 @@ fn main() -> Result<()> {
     let [_, pid, path] = &arguments[..] else {
         bail!("usage: record-snapshot PID FILE")
     };
-    let target = Target::open(pid.parse()?)?;
+    with_tracer(|tracer| record(tracer, pid.parse()?, path))?
+}
+
+fn record(tracer: &Tracer, pid: u32, path: &str) -> Result<()> {
+    let target = Target::open(pid)?;
     let process = &target.process;
     let mut resolver = Resolver::new(target.layout()?, || 1);
     resolver.find_dictionary_keys(process, true);
@@ -59,7 +62,7 @@ fn main() -> Result<()> {
     for line in std::io::stdin().lines() {
         let request: Request = serde_json::from_str(&line?)?;
         workloads.push(Workload {
-            stops: recorder.stops(&request)?,
+            stops: recorder.stops(tracer, &request)?,
             name: request.name,
             initial_call: request.initial_call,
             oracle: request.oracle,
@@ -102,17 +105,11 @@ fn tables(process: &LiveProcess) -> Result<RecordingTables> {
 
 impl Recorder<'_> {
     /// The first stops of the wanted kind, whether or not they unwind well.
-    fn stops(&self, request: &Request) -> Result<Vec<Stop>> {
+    fn stops(&self, tracer: &Tracer, request: &Request) -> Result<Vec<Stop>> {
         let mut stops = Vec::new();
         for _ in 0..MAX_ROUNDS {
-            for thread in std::fs::read_dir(format!("/proc/{}/task", self.process.pid()))? {
-                let thread = Pid::from_raw(thread?.file_name().to_string_lossy().parse()?);
-                ptrace::seize(thread, ptrace::Options::empty())?;
-                ptrace::interrupt(thread)?;
-                wait::waitpid(thread, Some(wait::WaitPidFlag::__WALL))?;
-                let stop = self.stop(thread, request);
-                ptrace::detach(thread, None)?;
-                stops.extend(stop?);
+            for thread in Thread::all_of(self.process.pid())? {
+                stops.extend(tracer.pause(thread.tid, PAUSE_TIMEOUT, |it| self.stop(it, request))?);
                 if stops.len() == STOPS_PER_WORKLOAD {
                     return Ok(stops);
                 }
@@ -122,58 +119,27 @@ impl Recorder<'_> {
         bail!("{} was never seen running", request.name)
     }
 
-    fn stop(&self, thread: Pid, request: &Request) -> Result<Option<Stop>> {
-        let it = ptrace::getregs(thread)?;
-        let Some(scheduler) = self
-            .layout
-            .schedulers
-            .iter()
-            .position(|known| known.thread_pointer == it.fs_base)
-        else {
-            return Ok(None);
+    fn stop(&self, registers: &ThreadRegisters, request: &Request) -> Option<Stop> {
+        let address = registers.program_counter();
+        let regions = self.process.regions().ok()?;
+        let region = regions.iter().find(|it| it.range.contains(&address))?;
+        let is_there = match &request.in_file {
+            Some(name) => region.path.as_ref().is_some_and(|it| it.ends_with(name)),
+            None => region.is_generated_code(),
         };
-        let registers = vec![
-            it.r15,
-            it.r14,
-            it.r13,
-            it.r12,
-            it.rbp,
-            it.rbx,
-            it.r11,
-            it.r10,
-            it.r9,
-            it.r8,
-            it.rax,
-            it.rcx,
-            it.rdx,
-            it.rsi,
-            it.rdi,
-            it.orig_rax,
-            it.rip,
-            it.cs,
-            it.eflags,
-            it.rsp,
-            it.ss,
-        ];
+        let mut schedulers = self.layout.schedulers.iter();
+        let scheduler = schedulers.position(|it| it.has_thread_pointer(registers.thread_pointer));
         let stop = Stop {
-            registers,
-            scheduler,
+            registers: registers.general.to_vec(),
+            scheduler: scheduler.filter(|_| is_there)?,
             dictionary_keys: self.dictionary_keys,
             memory: RecordedMemory::default(),
         };
         let stacks = RecordingMemory::new(self.process);
         let unwound = unwind(&self.layout, &self.tables, &stop, &stacks, &self.names);
-
-        let is_in_c = unwound.place != Place::ErlangStack && unwound.native_frames > 1;
-        let is_wanted = unwound.identity.is_some_and(|it| *it.pid == request.pid)
-            && if request.in_native_code {
-                is_in_c
-            } else {
-                unwound.place == Place::ErlangStack
-            };
-        Ok(is_wanted.then(|| Stop {
+        (*unwound.identity?.pid == request.pid).then(|| Stop {
             memory: stacks.finish(),
             ..stop
-        }))
+        })
     }
 }

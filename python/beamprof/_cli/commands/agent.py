@@ -15,7 +15,6 @@ from beamprof._config import sources
 from beamprof._config.model import Config
 from beamprof._errors import UsageError
 
-_POLL_SECONDS = 0.2
 _FLAGS = [setting for setting in dataclasses.fields(Config) if setting.metadata.get("flag")]
 
 
@@ -51,8 +50,9 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         signals.note_command_started()
         names = " and ".join(agent.stats)
         console.say(f"exporting to {names} every {config.interval:g} s, at {config.rate} Hz")
-        while not signals.received and not agent.wait(_POLL_SECONDS):
-            pass
+        signals.wake_after(agent.wait)
+        while not signals.received and not agent.wait(0):
+            signals.sleep()
         if agent.child is None:
             # Another Ctrl-C gives up the flush.
             signal.signal(signal.SIGINT, signal.default_int_handler)

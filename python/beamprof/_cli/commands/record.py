@@ -19,7 +19,7 @@ from beamprof._profile import Profile
 from beamprof._profiler import DEFAULT_RATE, MODES, SAMPLERS, Profiler
 from beamprof._summary import summary
 
-_PROGRESS_SECONDS = 0.2
+_PROGRESS_SECONDS = 0.5
 
 
 def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
@@ -117,17 +117,20 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
 def _sample(profiler: Profiler, duration: float, signals: Signals) -> str:
     """Say what ended it."""
     started = time.monotonic()
+    # A command has the terminal to itself.
+    shows_progress = profiler.child is None and console.is_terminal()
+    signals.wake_after(profiler.wait)
     try:
         while not signals.received:
             elapsed = time.monotonic() - started
             if elapsed >= duration:
                 return "the time was up"
-            # A command has the terminal to itself.
-            if profiler.child is None:
+            if shows_progress:
                 planned = "" if duration == math.inf else f" of {duration:g}"
                 samples = f"{profiler.sample_count:,} samples"
                 console.progress(f"Recording: {elapsed:.0f}{planned} s, {samples}. Ctrl-C stops")
-            if profiler.wait(min(_PROGRESS_SECONDS, duration - elapsed)):
+            signals.sleep(min(_PROGRESS_SECONDS if shows_progress else math.inf, duration - elapsed))
+            if profiler.wait(0):
                 return "the VM exited" if profiler.child is None else "the command exited"
         return "the recording was stopped"
     finally:

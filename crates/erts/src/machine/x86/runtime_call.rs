@@ -8,7 +8,7 @@ use super::decode::stack_effect;
 use crate::layout::ProcessFields;
 use crate::machine::code::Code;
 use crate::machine::graph::StackEffect;
-use crate::machine::{Purpose, RuntimeCall, SavedIn};
+use crate::machine::{Link, Purpose, RuntimeCall, SavedIn};
 
 pub fn runtime_call(code: &Code, address: u64, fields: &ProcessFields) -> Option<RuntimeCall> {
     let (saved_in, resumed_at) = code.explore(address, (), |it, ()| match stack_effect(it) {
@@ -36,12 +36,36 @@ pub fn runtime_call(code: &Code, address: u64, fields: &ProcessFields) -> Option
         (None, Some(())) => Purpose::NativeFunction,
         (None, None) => Purpose::Helper,
     };
-    Some(RuntimeCall::new(saved_in, purpose))
+    let mut call = RuntimeCall::new(saved_in, purpose);
+    if has_set_resume_address(code, address, fields) {
+        call.link = Link::OnErlangStackAndResumeAddress;
+    }
+    Some(call)
+}
+
+/// Whether a store to it leads straight here. Code cannot be read backwards, so each start is tried.
+fn has_set_resume_address(code: &Code, address: u64, fields: &ProcessFields) -> bool {
+    const LONGEST_WAY_BYTES: u64 = 128;
+    let is_store = |it: Instruction| {
+        it.op0_kind() == OpKind::Memory && moves_field(&it, fields.resume_address)
+    };
+    let leads_here = |start| {
+        code.explore(start, (), |it: &Instruction, ()| match it.flow_control() {
+            _ if it.next_ip() == address => Break(()),
+            FlowControl::Next if it.next_ip() < address => Continue(Some(())),
+            _ => Continue(None),
+        })
+    };
+    (address.saturating_sub(LONGEST_WAY_BYTES)..address)
+        .any(|start| code.decode(start).is_some_and(is_store) && leads_here(start).is_some())
 }
 
 fn loads_field(instruction: &Instruction, index: u32) -> bool {
+    instruction.op1_kind() == OpKind::Memory && moves_field(instruction, index)
+}
+
+fn moves_field(instruction: &Instruction, index: u32) -> bool {
     instruction.mnemonic() == Mnemonic::Mov
-        && instruction.op1_kind() == OpKind::Memory
         && instruction.memory_base() == Register::R13
         && instruction.memory_displacement64() == 8 * u64::from(index)
 }
