@@ -67,3 +67,12 @@ def busy_vm(new_vm):
 def build(request):
     """Each release, and the stripped ones, with default flags."""
     return request.param
+
+
+def pytest_addoption(parser):
+    parser.addoption("--soak", action="store_true", help="the long forms of the tests so marked")
+
+
+@pytest.fixture
+def is_soak(request):
+    return request.config.getoption("--soak")

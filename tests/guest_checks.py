@@ -7,8 +7,10 @@ import time
 import traceback
 from pathlib import Path
 
+import beamprof
+from support import proc
 from support.stacks import Oracle, assert_share, is_subsequence, names, of_process, within
-from support.vm import Variant, guest_vm
+from support.vm import Variant, guest_vm, wait_for_samples
 
 
 def check_chain(vm):
@@ -35,6 +37,24 @@ def check_system_call(vm):
         it for it in profile.samples if any("pwrite" in name for name in names(it, "kernel"))
     ]
     assert_share(samples, lambda sample: "workloads:file_caller/2" in names(sample), 0.98)
+
+
+def check_a_cpu_that_comes_and_goes(vm):
+    """The guest boots with its second CPU offline."""
+    online = Path("/sys/devices/system/cpu/cpu1/online")
+    with beamprof.Profiler(vm.pid, rate=vm.rate) as profiler:
+        for workload in ("ets", "bif"):
+            online.write_text("1")
+            proc.pin(vm.pid, 1)
+            vm.start("workloads", workload)
+            wait_for_samples(profiler, 600)
+            vm.eval("harness:stop()")
+            online.write_text("0")
+    for caller in ("workloads:ets_caller/2", "workloads:bif_caller/1"):
+        assert within(profiler.profile, caller), caller
+
+
+CHECKS = [check_chain, check_nif, check_system_call, check_a_cpu_that_comes_and_goes]
 
 
 def thorough_checks(vm):
@@ -71,7 +91,7 @@ def passes(vm, check, arguments):
 if __name__ == "__main__":
     print("Linux", os.uname().release, os.uname().machine)
     with guest_vm() as vm:
-        checks = [(check, ()) for check in (check_chain, check_nif, check_system_call)]
+        checks = [(check, ()) for check in CHECKS]
         if "--thorough" in sys.argv:
             checks += thorough_checks(vm)
         results = [passes(vm, *check) for check in checks]

@@ -45,10 +45,13 @@ class Host:
             assert line, self._said
             self._said += line
 
+    @property
+    def agent_pid(self):
+        return int(Path(f"/proc/{self._agent.pid}/task/{self._agent.pid}/children").read_text())
+
     def stop_agent(self):
         """Gives all its messages."""
-        children = Path(f"/proc/{self._agent.pid}/task/{self._agent.pid}/children")
-        os.kill(int(children.read_text()), 15)
+        os.kill(self.agent_pid, 15)
         self._said += self._agent.stderr.read()
         assert cli.finish(self._agent).returncode == 0, self._said
         return self._said

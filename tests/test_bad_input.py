@@ -120,7 +120,16 @@ def test_a_vm_that_may_not_be_read(refused, new_vm):
 
 def test_a_command_is_not_started_without_the_capabilities(refused):
     through = without("sys_admin", "bpf")
-    refused("--sampler", "ebpf", "--", "touch", "started", through=through, status=1, saying=["needs CAP_BPF"])
+    refused(
+        "--sampler",
+        "ebpf",
+        "--",
+        "touch",
+        "started",
+        through=through,
+        status=1,
+        saying=["needs CAP_BPF"],
+    )
 
 
 def test_an_output_that_cannot_be_written(refused, new_vm, tmp_path):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import beamprof
 import pytest
-from support import builds, cli, stuck
+from support import builds, cli, fuzz, stuck
 from support.stuck import by_name, places
 from support.vm import Variant, Vm
 
@@ -203,3 +203,9 @@ def test_files_that_are_no_cores_of_a_vm(core, tmp_path):
             beamprof.dump(core=path)
     with pytest.raises(beamprof.InputError, match=r"a program with build id [0-9a-f]{40}"):
         beamprof.dump(core=paths["which is not a BEAM VM"], exe=builds.erts(28) / "bin/beam.smp")
+
+
+@pytest.mark.soak
+def test_damaged_cores(make_core):
+    outcomes = fuzz.outcomes("core", make_core(Variant(28), "kernel"), cases=150)
+    assert min(outcomes["opened"], outcomes["refused"]) >= 10

@@ -13,7 +13,7 @@ import beamprof
 import pytest
 from beamprof import Profile
 from beamprof._formats.pprof_schema import profile_message
-from support import cli, profiles
+from support import cli, fuzz, profiles
 from support.profiles import made_up
 from support.stacks import count, within
 
@@ -268,3 +268,12 @@ def test_report_refuses_bad_input_and_changes_nothing(arguments, status, message
     assert (result.returncode, result.stdout) == (status, "")
     assert message in result.stderr
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.soak
+def test_damaged_files(new_vm, tmp_path):
+    vm = new_vm()
+    vm.start("workloads", "ets")
+    vm.record(100).filter(process="workloads:ets/0").save(tmp_path / "cpu.pb.gz")
+    outcomes = fuzz.outcomes("pprof", tmp_path / "cpu.pb.gz", cases=400)
+    assert min(outcomes["opened"], outcomes["refused"]) >= 20

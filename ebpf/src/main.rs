@@ -13,7 +13,7 @@ use aya_ebpf::programs::PerfEventContext;
 use beamprof_unwind::kernel::SchedulerKey;
 use beamprof_unwind::{CodeVersion, Header, MAX_KERNEL_FRAMES, Sample, drive};
 
-use crate::maps::{BELL, LOST, SAMPLES, SCHEDULERS, VMS};
+use crate::maps::{BELL, LOST, SAMPLES, SCHEDULERS, TAKEN, VMS};
 use crate::steps::GlobalFunctions;
 use crate::task::Task;
 
@@ -110,8 +110,10 @@ fn kernel_stack(context: &PerfEventContext, sample: &mut Sample) -> u16 {
 
 #[inline(always)]
 fn submit(sample: &Sample) -> Option<()> {
+    // SAFETY: the counter is this CPU's own, and perf event programs do not nest.
+    unsafe { *TAKEN.get_ptr_mut(0)? += 1 };
     if SAMPLES.output::<[u8]>(sample.bytes(), 0).is_err() {
-        // SAFETY: the counter is this CPU's own, and perf event programs do not nest.
+        // SAFETY: as above.
         unsafe { *LOST.get_ptr_mut(0)? += 1 };
     }
     Some(())

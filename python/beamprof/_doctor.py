@@ -104,7 +104,11 @@ def _limits(held: set[str]) -> _Problems:
 
 def _namespaces() -> _Problems:
     if _link("/proc/self") != str(os.getpid()):
-        yield "FAIL", "/proc is not that of this pid namespace", "Mount it: mount -t proc proc /proc"
+        yield (
+            "FAIL",
+            "/proc is not that of this pid namespace",
+            "Mount it: mount -t proc proc /proc",
+        )
     elif _link("/proc/self/ns/pid") != _FIRST_PID_NAMESPACE:
         cure = "To see others, share the pid namespace of the host or of their container"
         yield "note", "only VMs in this pid namespace and below it are seen", cure

@@ -2,7 +2,7 @@
 -module(workloads).
 -compile(nowarn_deprecated_function).
 -export([ets/0, ets_match/0, bif/0, crypto/0, nif/1, dirty_nif/0, gc/0, file_write/1, compile/0]).
--export([has_begun/1]).
+-export([has_begun/1, compile_times/1]).
 
 has_begun(Pid) ->
     {dictionary, Entries} = process_info(list_to_pid(Pid), dictionary),
@@ -74,7 +74,11 @@ file_write(Path) ->
 
 file_caller(File, Data) -> {file:pwrite(File, 0, Data)}.
 
-compile() ->
+compile() -> root(compile_job()).
+
+compile_times(Times) -> lists:foreach(fun(_) -> (compile_job())() end, lists:seq(1, Times)).
+
+compile_job() ->
     Sources = [filename:join([code:lib_dir(stdlib), "src", Name]) || Name <- ["lists", "gen_server", "erl_lint"]],
     Includes = [{i, filename:join(code:lib_dir(App), "include")} || App <- [kernel, stdlib]],
-    root(fun() -> [{ok, _, _} = compile:file(Source, [binary | Includes]) || Source <- Sources] end).
+    fun() -> [{ok, _, _} = compile:file(Source, [binary | Includes]) || Source <- Sources] end.

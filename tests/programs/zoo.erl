@@ -1,6 +1,6 @@
 %% Processes in every state that a dump has to read, and what the VM itself says of them.
 -module(zoo).
--export([populate/0, describe_later/1, crowd/1, churn/0, flood/1, wait/0, nest/1]).
+-export([populate/0, describe_later/1, crowd/1, sweep/0, churn/0, flood/1, wait/0, nest/1]).
 
 populate() ->
     Secret = <<"a secret">>,
@@ -137,3 +137,12 @@ describe(Pid) ->
         [harness:frame(Frame) || Frame <- Stack] ++
             [[harness:name(Current), null, null] || Stack =:= []]
     ].
+
+%% The longest mailbox, by asking every process for what a dump has of it.
+sweep() ->
+    Items = [
+        message_queue_len, registered_name, label, initial_call, {dictionary, '$initial_call'},
+        status, total_heap_size, reductions, current_stacktrace
+    ],
+    Infos = [process_info(Pid, Items) || Pid <- processes()],
+    lists:max([Length || [{message_queue_len, Length} | _] <- Infos]).

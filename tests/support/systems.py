@@ -13,8 +13,6 @@ import pika
 from support import builds
 from support.vm import wait_until
 
-LOAD_SECONDS = 100
-
 
 def rabbitmq_home(variant):
     version = "3.12" if variant.release == 25 else "4.2"
@@ -41,10 +39,10 @@ def running(command, **options):
 
 
 @contextlib.contextmanager
-def load(*clients):
+def load(*clients, seconds=100):
     """Each client is a generator that does a little work per step. All must last to the end."""
     stop, steps = threading.Event(), [0] * len(clients)
-    deadline = time.monotonic() + LOAD_SECONDS
+    deadline = time.monotonic() + seconds
 
     def drive(index):
         with contextlib.closing(clients[index]) as client:
@@ -66,7 +64,7 @@ def load(*clients):
 
 
 @contextlib.contextmanager
-def rabbitmq(variant, directory):
+def rabbitmq(variant, directory, *flags):
     """The pid of its start script, and its port."""
     port, epmd_port = free_port(), free_port()
     (directory / "rabbitmq.conf").write_text(
@@ -80,6 +78,7 @@ def rabbitmq(variant, directory):
         "ERL_EPMD_PORT": str(epmd_port),
         "ERL_FLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
         "RABBITMQ_NODENAME": "rabbit@localhost",
+        "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": " ".join(flags),
         "RABBITMQ_DIST_PORT": str(free_port()),
         "RABBITMQ_CONFIG_FILE": str(directory / "rabbitmq.conf"),
         "RABBITMQ_ENABLED_PLUGINS_FILE": str(directory / "plugins"),
@@ -91,7 +90,10 @@ def rabbitmq(variant, directory):
     with running([builds.erts(variant.release) / "bin/epmd"], env=environment):
         wait_until(lambda: is_listening(epmd_port))
         with running(
-            [rabbitmq_home(variant) / "sbin/rabbitmq-server"], env=environment, cwd=directory
+            [rabbitmq_home(variant) / "sbin/rabbitmq-server"],
+            env=environment,
+            cwd=directory,
+            stdout=subprocess.DEVNULL,
         ) as server:
             wait_until(lambda: server.poll() is not None or is_listening(port))
             assert server.poll() is None

@@ -50,7 +50,7 @@ class Vm:
             cwd=code,
             **popen_options,
         )
-        assert self._answer() == "ready"
+        assert self.answer() == "ready"
         self.pid = self.eval("list_to_integer(os:getpid())")
 
     def __enter__(self):
@@ -75,9 +75,9 @@ class Vm:
 
     def eval(self, expression):
         self.send(expression)
-        return self._answer()
+        return self.answer()
 
-    def _answer(self):
+    def answer(self):
         line = self.process.stdout.readline()
         try:
             return json.loads(line)

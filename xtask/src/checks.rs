@@ -1,4 +1,6 @@
-//! Tests and linters.
+//! Tests, benchmarks and linters.
+
+use std::path::Path;
 
 use anyhow::Result;
 use xshell::{Shell, cmd};
@@ -31,8 +33,42 @@ pub fn test(sh: &Shell, pytest_arguments: &[&str]) -> Result<()> {
     if pytest_arguments.is_empty() {
         cmd!(sh, "cargo test --locked").run()?;
     }
-    let pytest = tools::as_root(sh, python)?.args(["-m", "pytest", "-p", "no:cacheprovider"]);
-    Ok(pytest.args(pytest_arguments).run()?)
+    pytest(sh, &python, pytest_arguments)
+}
+
+fn pytest(sh: &Shell, python: &Path, arguments: &[&str]) -> Result<()> {
+    let options = "-m pytest -p no:cacheprovider -n 2 --dist worksteal".split(' ');
+    Ok(tools::as_root(sh, python)?
+        .args(options)
+        .args(arguments)
+        .run()?)
+}
+
+pub fn soak(sh: &Shell) -> Result<()> {
+    prepare_targets(sh)?;
+    browser::install(sh)?;
+    let python = python::install(sh)?;
+    let seed = (sh.var("FUZZ_SEED").ok()).unwrap_or_else(|| std::process::id().to_string());
+    println!("FUZZ_SEED={seed}");
+    sh.set_var("FUZZ_SEED", seed);
+    sh.set_var("FUZZ_TIMES", "50");
+    cmd!(sh, "cargo test --locked --test corruption").run()?;
+    pytest(
+        sh,
+        &python,
+        &["--soak", "-m", "soak", "--timeout=3600", "-rP"],
+    )
+}
+
+pub fn bench(sh: &Shell, names: &[&str]) -> Result<()> {
+    erlang::install_all(sh)?;
+    tools::need_programs(sh, &[("perf", "linux-perf"), ("addr2line", "binutils")])?;
+    let python = python::install(sh)?;
+    let _in_tests = sh.push_dir("tests");
+    Ok(tools::as_root(sh, python)?
+        .args(["-m", "benchmarks"])
+        .args(names)
+        .run()?)
 }
 
 pub fn record_snapshots(sh: &Shell) -> Result<()> {

@@ -107,10 +107,10 @@ impl Guest {
         tools::need_programs(sh, &[(&qemu, self.cpu.qemu_package), ("cpio", "cpio")])?;
         let (kernel, archive) = (self.kernel(sh)?, self.initial_file_system(sh, command)?);
         let (machine, console) = (self.cpu.machine.split(' '), self.cpu.console);
-        let options = format!("console={console} quiet panic=-1 mitigations=off");
+        let options = format!("console={console} quiet panic=-1 mitigations=off maxcpus=1");
         let output = cmd!(
             sh,
-            "timeout 1800 {qemu} {machine...} -accel tcg -m 3G -nic none"
+            "timeout 1800 {qemu} {machine...} -accel tcg -smp 2 -m 3G -nic none"
         )
         .args("-no-reboot -display none -serial stdio -monitor none".split(' '))
         .args([

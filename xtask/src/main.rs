@@ -27,6 +27,8 @@ usage: cargo xtask COMMAND
   test [PYTEST_ARGS...]  run the Rust and Python tests; with arguments, only pytest
   test-kernels [--thorough] [GUEST...]
                          profile VMs on older kernels and on arm64, under QEMU
+  soak                   the long forms of the robustness tests, and a fuzz run
+  bench [NAME...]        measure what profiling costs, beside perf
   wheels                 build the wheels for all platforms, and the sdist, into dist/
   lint                   rustfmt, clippy, ruff and mypy
   build-ebpf [--check]   rebuild the committed eBPF objects, or check that they match their source
@@ -39,6 +41,8 @@ fn main() -> ExitCode {
         ["demo"] => in_checkout(demo::run),
         ["test", ref pytest_arguments @ ..] => in_checkout(|sh| checks::test(sh, pytest_arguments)),
         ["test-kernels", ref guests @ ..] => in_checkout(|sh| kernels::test(sh, guests)),
+        ["soak"] => in_checkout(checks::soak),
+        ["bench", ref names @ ..] => in_checkout(|sh| checks::bench(sh, names)),
         ["wheels"] => in_checkout(wheels::build_all),
         ["lint"] => in_checkout(checks::lint),
         ["build-ebpf"] => in_checkout(ebpf::update),

@@ -225,7 +225,9 @@ impl<P: AddressSpace> Vm<P> {
         let code = &self.native_code[index];
         let problem = match code.file.map(|(id, _)| files.get(id).rows) {
             _ if index >= MAX_MAPPINGS => "the VM has too many libraries",
-            None => "the file cannot be read",
+            None => {
+                "the file cannot be read. If it was deleted or replaced, grant CAP_CHECKPOINT_RESTORE"
+            }
             Some(None) => "there is no room for its unwind table",
             Some(Some(_)) => return None,
         };

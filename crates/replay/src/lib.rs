@@ -57,7 +57,7 @@ pub struct Unwound {
     pub place: Place,
     pub identity: Option<Identity>,
     pub activity: Activity,
-    pub native_frames: usize,
+    pub native_frames: Vec<u64>,
     pub native_outcome: Outcome,
     pub frames: Vec<Frame>,
 }
@@ -104,7 +104,7 @@ pub fn unwind(
         place: sample.place,
         identity: resolver.identity(names, &sample),
         activity: stack.activity,
-        native_frames: sample.native_frames.len(),
+        native_frames: sample.native_frames.to_vec(),
         native_outcome: sample.native_outcome,
         frames: stack.frames,
     }

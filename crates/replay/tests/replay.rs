@@ -1,6 +1,6 @@
 //! The unwinder that runs in the kernel, over snapshots of each release. It needs no privileges.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::path::Path;
 
 use beamprof_erts::{Activity, Frame};
@@ -8,7 +8,7 @@ use beamprof_process::Memory;
 use beamprof_replay::{OracleFrame, Snapshot, Stop, Unwound, Workload, unwind};
 use beamprof_unwind::Outcome;
 
-const SNAPSHOTS: [(&str, u32, bool); 7] = [
+const SNAPSHOTS: [(&str, u32, bool); 10] = [
     ("25", 25, false),
     ("26", 26, false),
     ("27", 27, false),
@@ -16,6 +16,9 @@ const SNAPSHOTS: [(&str, u32, bool); 7] = [
     ("29-stripped", 29, false),
     ("25-JPperf", 25, true),
     ("29-JPperf", 29, true),
+    ("25-aarch64", 25, false),
+    ("27-aarch64", 27, false),
+    ("29-aarch64", 29, false),
 ];
 
 fn each_stop(check: impl Fn(&str, &Snapshot, &Workload, &Stop)) {
@@ -159,4 +162,44 @@ fn a_failed_read_gives_a_marked_stack_and_never_a_wrong_one() {
         }
     });
     assert!(marked.get() > 100);
+}
+
+/// Notes each word that is read.
+struct Watched<'a> {
+    memory: &'a dyn Memory,
+    words: RefCell<Vec<u64>>,
+}
+
+impl Memory for Watched<'_> {
+    fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        self.memory.read(address, into)?;
+        let words = into
+            .chunks_exact(8)
+            .map(bytemuck::pod_read_unaligned::<u64>);
+        self.words.borrow_mut().extend(words);
+        Some(())
+    }
+}
+
+#[test]
+fn signed_return_addresses_become_frames() {
+    const ADDRESS: u64 = (1 << 48) - 1;
+    let signed_frames = Cell::new(0);
+    each_stop(|what, snapshot, _, stop| {
+        if !what.contains("aarch64 nif") {
+            return;
+        }
+        let memory = Watched {
+            memory: &stop.memory,
+            words: RefCell::default(),
+        };
+        let (layout, tables) = (&snapshot.layout, &snapshot.tables);
+        let frames = unwind(layout, tables, stop, &memory, &snapshot.names).native_frames;
+        // A frame can point into the call, which is just before the return address.
+        let is_frame = |word: u64| frames.iter().any(|&it| it.abs_diff(word & ADDRESS) <= 1);
+        let words = memory.words.into_inner().into_iter();
+        let signed = words.filter(|&word| word > ADDRESS && is_frame(word));
+        signed_frames.set(signed_frames.get() + signed.count());
+    });
+    assert!(signed_frames.get() >= 6, "{signed_frames:?}");
 }

@@ -5,8 +5,13 @@ use beamprof_unwind::kernel::{MAX_SCHEDULERS, MAX_VMS};
 
 use crate::MAX_RATE;
 
-/// The lines with which the verifier ends every log.
-const STATISTICS: [&str; 3] = ["processed ", "verification time ", "stack depth "];
+/// Words of the lines with which the verifier ends every log.
+const STATISTICS: [&str; 4] = [
+    "insns (limit ",
+    "verification time ",
+    "stack depth ",
+    " insns_self ",
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -63,7 +68,7 @@ impl Error {
     pub(crate) fn from_load(error: &(dyn std::error::Error + 'static)) -> Self {
         if let Some(ProgramError::LoadError { verifier_log, .. }) = error.downcast_ref() {
             let log = verifier_log.to_string();
-            let is_reason = |line: &&str| !STATISTICS.iter().any(|it| line.starts_with(it));
+            let is_reason = |line: &&str| !STATISTICS.iter().any(|it| line.contains(it));
             if let Some(reason) = log.lines().rfind(is_reason).map(str::to_owned) {
                 return Self::Verifier { reason, log };
             }

@@ -129,7 +129,9 @@ def _sample(profiler: Profiler, duration: float, signals: Signals) -> str:
                 planned = "" if duration == math.inf else f" of {duration:g}"
                 samples = f"{profiler.sample_count:,} samples"
                 console.progress(f"Recording: {elapsed:.0f}{planned} s, {samples}. Ctrl-C stops")
-            signals.sleep(min(_PROGRESS_SECONDS if shows_progress else math.inf, duration - elapsed))
+            signals.sleep(
+                min(_PROGRESS_SECONDS if shows_progress else math.inf, duration - elapsed)
+            )
             if profiler.wait(0):
                 return "the VM exited" if profiler.child is None else "the command exited"
         return "the recording was stopped"

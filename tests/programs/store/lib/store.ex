@@ -22,7 +22,7 @@ defmodule Store.Till do
 
   def handle_continue(:work, books) do
     Process.set_label({:till, "front"})
-    totals = for book <- books, do: {Store.Priced.price(book)}
+    totals = for book <- books, book.pages > 0, do: {Store.Priced.price(book)}
     {:noreply, Enum.take(books, length(totals)), {:continue, :work}}
   end
 end

@@ -1,0 +1,101 @@
+"""What the profiler itself uses."""
+
+import itertools
+import os
+import signal
+import time
+
+import beamprof
+from support import cli, otlp, proc
+from support.receivers import HttpMock
+
+from benchmarks.bench import ROUNDS, cpu_seconds, sampling, show
+
+WINDOW = 10
+
+
+def _agent(pid, receiver):
+    options = ["--rate", 99, "--interval", f"{WINDOW}s", "--otlp-endpoint", receiver.endpoint]
+    return sampling(cli.start("agent", "--pid", pid, *options))
+
+
+def cpu(bench):
+    for name, workload in bench.workloads():
+        with (
+            workload() as pid,
+            HttpMock() as receiver,
+            bench.record("--pid", pid) as record,
+            _agent(pid, receiver) as agent,
+        ):
+            marks = []
+            for _ in range(10):
+                marks.append([cpu_seconds(it) for it in (pid, record.pid, agent.pid)])
+                time.sleep(WINDOW)
+        windows = [
+            [b - a for a, b in zip(*pair, strict=True)] for pair in itertools.pairwise(marks)
+        ]
+        show(f"{name}: the target, of one CPU", [100 * it[0] / WINDOW for it in windows], "%", 0)
+        for column, command in enumerate(["record", "agent"], 1):
+            shares = [100 * it[column] / it[0] for it in windows]
+            show(f"{name}: {command}, of the target's, first 50 s", shares[:5], "%")
+            show(f"{name}: {command}, of the target's, later", shares[5:], "%")
+
+    with bench.vm("+sbwt", "none") as idle, bench.record("--pid", idle.pid) as record:
+        time.sleep(2)
+        before = proc.wakeups(record.pid)
+        time.sleep(WINDOW)
+        show(f"idle VM: wake-ups in {WINDOW} s", [proc.wakeups(record.pid) - before], "", 0)
+
+
+def peak_megabytes_and_cpu_seconds(profiler):
+    """Stops it, and includes the writing of its output."""
+    profiler.send_signal(signal.SIGINT)
+    peak = 0
+    # A child's ru_maxrss starts at its parent's.
+    while not os.waitid(os.P_PID, profiler.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG):
+        try:
+            peak = proc.megabytes(profiler.pid, "VmHWM")
+        except KeyError:
+            break
+        time.sleep(0.001)
+    return peak, cpu_seconds(profiler.pid)
+
+
+def memory(bench):
+    for name, workload in bench.workloads():
+        with workload() as pid, HttpMock() as receiver:
+            peaks = {"record": [], "agent": []}
+            for _ in range(3):
+                with bench.record("--pid", pid) as record, _agent(pid, receiver) as agent:
+                    time.sleep(3 * WINDOW)
+                    maps = proc.map_megabytes(record.pid)
+                    peaks["record"].append(peak_megabytes_and_cpu_seconds(record)[0])
+                    peaks["agent"].append(peak_megabytes_and_cpu_seconds(agent)[0])
+        for command, megabytes in peaks.items():
+            show(f"{name}: peak resident memory of {command}, 30 s", megabytes, " MB", 1)
+        show(f"{name}: eBPF maps", [maps], " MB", 1)
+
+
+def start(bench):
+    def seconds_to_first_sample(pid):
+        output, started = bench.scratch() / "cpu.otlp.pb", time.time_ns()
+        assert cli.run("record", "--pid", pid, "-d", 1, "-o", output).returncode == 0
+        rows = otlp.rows(otlp.Request.FromString(output.read_bytes()))
+        return (min(moment for row in rows for moment in row.times) - started) / 1e9
+
+    for name, workload in bench.workloads():
+        with workload() as pid:
+            times = [seconds_to_first_sample(pid) for _ in range(ROUNDS)]
+        show(f"{name}: from the command's start to its first sample", times, " s")
+
+
+def lost(bench):
+    def on_all_cpus():
+        return bench.compiling(processes=2 * os.cpu_count())
+
+    for name, workload in [("compile job", on_all_cpus), ("RabbitMQ", bench.loaded_broker)]:
+        output = bench.scratch() / "cpu.pb.gz"
+        with workload() as pid, bench.record("--pid", pid, "--rate", 4999, output=output):
+            time.sleep(2 * WINDOW)
+        counters = beamprof.Profile.load(output).counters
+        show(f"{name}: lost at 4,999 Hz, beside {counters.samples:,} kept", [counters.lost], "", 0)
