@@ -46,7 +46,7 @@ def without(*capabilities):
         (["-d", "2 weeks"], "such as 10, 10s or 2m"),
         (["--pid", "-1"], "a pid is a number"),
         (["--pid", str(2**40)], "a pid is a number"),
-        (["-o", "cpu.txt"], "End it in .pb.gz or .folded"),
+        (["-o", "cpu.txt"], "End it in .pb.gz, .html"),
         (["--all"], "more than one target"),
         (["--", "true"], "more than one target"),
         (["erl"], "goes after `--`"),

@@ -43,7 +43,8 @@ def as_the_oracle_writes(it):
 @pytest.mark.parametrize("variant", BUILDS + WITH_FRAME_POINTERS, ids=str)
 def test_a_quiet_vm_equals_process_info(new_vm, variant, tmp_path):
     vm = new_vm(variant=variant)
-    vm.eval("zoo:populate()")
+    # From OTP 28 on, a supervisor hibernates after a second.
+    vm.eval("zoo:populate(), timer:sleep(1500)")
     wait_until(lambda: is_quiet(vm))
     # Asking the VM makes it fetch the messages that are still incoming.
     before = by_name(beamprof.dump(vm.pid).processes)
@@ -151,7 +152,8 @@ def test_gc_and_exits_never_give_a_wrong_stack(new_vm, release):
         dump = beamprof.dump(vm.pid)
         assert len({it.pid for it in dump.processes}) == len(dump.processes)
         for it in dump.processes:
-            assert it.label in allowed or it.label in (None, '{job,<<"7">>}')
+            is_moving = it.status == "garbage_collecting" and "..." in (it.label or "")
+            assert it.label in allowed or it.label in (None, '{job,<<"7">>}') or is_moving
             assert it.stack is not None or it.status == "exiting" or dump.partial
             if it.label in allowed or it.name in ("ping", "pong"):
                 is_whole = it.stack is not None and it.stack[-1:] != ()

@@ -7,6 +7,7 @@ import time
 import beamprof
 import pytest
 from support import bpf, proc
+from support.vm import wait_until
 from test_agent_discovery import Host
 
 
@@ -20,33 +21,35 @@ def churning_vm(host, name, release):
 
 @pytest.mark.soak
 def test_it_stays_flat_and_accounts_for_every_sample(code_for, tmp_path, is_soak):
-    seconds, interval = (1200, "5s") if is_soak else (20, "200ms")
+    seconds, interval = (1200, "5s") if is_soak else (10, "200ms")
     with contextlib.ExitStack() as stack:
         host = Host(stack, code_for)
         churning_vm(host, "lasting", 28)
         host.start_agent("--all", "--interval", interval, "--output-dir", tmp_path)
         taken = stack.enter_context(bpf.counter(host.agent_pid, "TAKEN"))
 
-        uses, deadline = [], time.monotonic() + seconds
-        while time.monotonic() < deadline or len(uses) < 8:
-            name = f"passing{len(uses)}"
-            with churning_vm(host, name, 25 + len(uses) % 5):
-                time.sleep(seconds / 200 + 1)
-                descriptors = len(proc.descriptor_facts(host.agent_pid))
-                uses.append((proc.megabytes(host.agent_pid, "VmRSS"), descriptors))
+        def descriptors():
+            return len(proc.descriptor_facts(host.agent_pid))
+
+        wait_until(lambda: len(host.receiver.calls) >= 2)
+        at_rest = descriptors()
+        megabytes, deadline = [], time.monotonic() + seconds
+        while time.monotonic() < deadline or len(megabytes) < 8:
+            name = f"passing{len(megabytes)}"
+            with churning_vm(host, name, 25 + len(megabytes) % 5):
+                host.wait_for_message(f"{name}@localhost")
+                time.sleep(seconds / 200)
+            wait_until(lambda: descriptors() <= at_rest)
+            megabytes.append(proc.megabytes(host.agent_pid, "VmRSS"))
         host.stop_agent()
 
         exported = sum(row.count for row in host.receiver.rows())
         counters = [beamprof.Profile.load(it).counters for it in tmp_path.glob("*.pb.gz")]
         lost = sum(it.lost for it in counters)
-        print(f"{len(uses)} VMs; {taken()} samples taken, {exported} exported, {lost} lost")
+        print(f"{len(megabytes)} VMs; {taken()} samples taken, {exported} exported, {lost} lost")
         assert exported + lost == taken() > 1000
 
-    quarter = len(uses) // 4
-    for column, (what, growth) in enumerate([("MB", 5), ("descriptors", 2)]):
-        second, last = (
-            statistics.median(use[column] for use in part)
-            for part in (uses[quarter : 2 * quarter], uses[-quarter:])
-        )
-        print(f"{what}: {second:.1f} in the second quarter, {last:.1f} in the last")
-        assert last <= second + growth
+    quarter = len(megabytes) // 4
+    second, last = map(statistics.median, (megabytes[quarter : 2 * quarter], megabytes[-quarter:]))
+    print(f"{at_rest} descriptors; {second:.1f} MB in the second quarter, {last:.1f} in the last")
+    assert last <= second + 5

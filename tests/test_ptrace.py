@@ -40,7 +40,9 @@ def test_a_command_with_no_capabilities(build, code_for, tmp_path):
     assert "sampled with ptrace" in result.stderr
     stacks = cli.folded(output).items()
     own = [(tuple(it for it in stack if it.startswith("chain:")), n) for stack, n in stacks]
-    assert all(stack == CHAIN[: len(stack)] for stack, _ in own)
+    # As the VM halts, a stack can be marked as failed.
+    for (whole, _), (stack, _) in zip(stacks, own, strict=True):
+        assert stack == CHAIN[: len(stack)] or whole[0].startswith("[unwind failed"), whole
     assert sum(number for stack, number in own if stack == CHAIN) >= 30
 
 

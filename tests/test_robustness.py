@@ -80,13 +80,14 @@ def test_a_vm_that_is_killed_during_symbolization(new_vm, is_soak):
     for _ in range(30 if is_soak else 3):
         vm = new_vm()
         vm.start("workloads", "compile")
+        vm.start("chain", "run")
         with beamprof.Profiler(vm.pid, rate=7993) as profiler:
             wait_for_samples(profiler, 1000)
             with _killed_after(vm, chance.uniform(0, 0.05)):
                 profile = profiler.stop()
         assert count(profile.samples) == profile.counters.samples >= 1000
         assert count(within(profile, "[unknown]")) == profile.counters.unknown
-        assert within(profile, "workloads:root/1")
+        assert within(profile, "chain:root/1")
 
 
 def test_samples_that_overflow_the_ring_are_counted(new_vm, tmp_path):

@@ -89,7 +89,10 @@ def perf_record(pid, rate, output):
     ) as perf:
         for theirs in (listen, answer):
             os.close(theirs)
-        with os.fdopen(order, "wb", buffering=0) as orders, os.fdopen(hear, "rb", buffering=0) as answers:
+        with (
+            os.fdopen(order, "wb", buffering=0) as orders,
+            os.fdopen(hear, "rb", buffering=0) as answers,
+        ):
             try:
                 orders.write(b"ping\n")
                 assert answers.read(3) == b"ack"

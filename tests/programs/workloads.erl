@@ -41,6 +41,8 @@ bif_caller(Term) -> {erlang:phash(Term, 1000)}.
 
 crypto() ->
     Data = binary:copy(<<"x">>, 16000),
+    %% The first call loads OpenSSL.
+    crypto_caller(Data),
     root(fun() -> {crypto_caller(Data)} end).
 
 crypto_caller(Data) -> {crypto:hash(sha256, Data), crypto:hash(sha512, Data), crypto:hash(md5, Data)}.

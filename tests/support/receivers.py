@@ -1,6 +1,7 @@
 """OTLP receivers on loopback: a real Collector, and mocks that answer as they are told."""
 
 import contextlib
+import functools
 import gzip
 import http.server
 import json
@@ -120,6 +121,10 @@ class Call:
     answer: Answer
     time: float = field(default_factory=time.monotonic)
 
+    @functools.cached_property
+    def rows(self):
+        return otlp.rows(self.request)
+
 
 class _Mock:
     """Gives its `answers` in turn, and then takes everything."""
@@ -133,7 +138,7 @@ class _Mock:
 
     def rows(self):
         taken = (it for it in self.calls if it.answer.status == 200 and not it.answer.hangs)
-        return otlp.rows(*(call.request for call in taken))
+        return [row for call in taken for row in call.rows]
 
     def _answer(self, request, headers, path):
         answer = self.answers.pop(0) if self.answers else Answer()

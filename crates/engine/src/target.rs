@@ -29,8 +29,12 @@ impl Target {
         let unreadable = Error::reading(pid);
         let process = LiveProcess::open(pid).map_err(unreadable)?;
         let executable = match process.open_executable() {
-            // A kernel thread has none.
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound && !process.has_exited() => {
+            // A kernel thread has none. Nor has a VM that is exiting.
+            Err(error)
+                if error.kind() == std::io::ErrorKind::NotFound
+                    && !discovery::is_named_like_a_vm(pid)
+                    && !process.has_exited() =>
+            {
                 None
             }
             file => Binary::from_file(file.map_err(unreadable)?),
@@ -76,11 +80,9 @@ impl Target {
         let regions = self.regions()?;
         let image = Image::read(&self.process, &regions, &self.executable, self.bias);
         Layout::find(self.release, &image, &thread_names).map_err(|error| {
-            if self.process.has_exited() {
-                Error::NoSuchProcess(pid)
-            } else {
-                layout_error(pid, error)
-            }
+            check_alive(&self.process)
+                .err()
+                .unwrap_or_else(|| layout_error(pid, error))
         })
     }
 
@@ -116,6 +118,13 @@ fn process_info(process: &LiveProcess) -> VmInfo {
         cgroups: process.cgroups().ok(),
         ..VmInfo::default()
     }
+}
+
+/// A process's memory goes a moment before it counts as having exited.
+pub(crate) fn check_alive(process: &LiveProcess) -> Result<(), Error> {
+    let unreadable = Error::reading(process.pid());
+    let entry_point = process.entry_point().map_err(unreadable)?;
+    process.try_read(entry_point, &mut [0]).map_err(unreadable)
 }
 
 fn layout_error(pid: u32, source: LayoutError) -> Error {

@@ -130,7 +130,8 @@ def functions(snapshot: Snapshot, choices: Choices, width: int, limit: int) -> l
     if choices.by_total:
         found.sort(key=lambda function: -function.total)
     room = width - 18
-    place = max(min(room * 2 // 5 + 4, room - 8), room - _LONG_NAME, 8)
+    longest = max([_LONG_NAME, *(len(it.name) for it in found[:limit])])
+    place = max(min(room * 2 // 5 + 4, room - 8), room - longest, 8)
     widths = [-6, -6, max(room - place, 8), place]
     order = "Total" if choices.by_total else "Self"
     title = "Function, native ones too" if choices.native else "Erlang function"

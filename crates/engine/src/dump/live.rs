@@ -9,6 +9,7 @@ use beamprof_ptrace::sample_clock;
 
 use super::{Dump, Dumper};
 use crate::inspect::{BATCH, Threads};
+use crate::target::check_alive;
 use crate::vm::Vm;
 use crate::{Error, Target};
 
@@ -36,13 +37,6 @@ impl Dump {
         check_alive(&dumper.vm.process)?;
         Ok(dump)
     }
-}
-
-/// A process's memory goes a moment before it counts as having exited.
-fn check_alive(process: &LiveProcess) -> Result<(), Error> {
-    let unreadable = Error::reading(process.pid());
-    let entry_point = process.entry_point().map_err(unreadable)?;
-    process.try_read(entry_point, &mut [0]).map_err(unreadable)
 }
 
 pub struct Mailbox {
