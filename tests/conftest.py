@@ -1,4 +1,5 @@
 import functools
+from collections import defaultdict
 
 import pytest
 from support import builds
@@ -71,6 +72,26 @@ def build(request):
 
 def pytest_addoption(parser):
     parser.addoption("--soak", action="store_true", help="the long forms of the tests so marked")
+    parser.addoption("--every-build", action="store_true", help="each test on each of its VMs")
+
+
+def pytest_collection_modifyitems(config, items):
+    """To be quick, tests take the builds in turn, two each, unless they are marked."""
+    if config.getoption("--every-build") or config.getoption("keyword"):
+        return
+    groups = defaultdict(list)
+    for item in items:
+        others = dict(item.callspec.params) if hasattr(item, "callspec") else {}
+        build = others.pop("variant", None) or others.pop("build", None)
+        if build and not item.get_closest_marker("every_build"):
+            groups[f"{item.path.name} {item.originalname} {others}"].append((str(build), item))
+    left_out = set()
+    for turn, key in enumerate(sorted(groups)):
+        cases = [item for _, item in sorted(groups[key], key=lambda it: it[0])]
+        kept = {cases[(turn + step) % len(cases)] for step in (0, len(cases) // 2)}
+        left_out |= set(cases) - kept
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture

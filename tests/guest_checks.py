@@ -69,7 +69,7 @@ def thorough_checks(vm):
         wanted = test.__code__.co_varnames[: test.__code__.co_argcount]
         if "vm" not in wanted:
             continue
-        marks = getattr(test, "pytestmark", [])
+        marks = [it for it in getattr(test, "pytestmark", []) if it.name == "parametrize"]
         for case in marks[0].args[1] if marks else [()]:
             values = case if isinstance(case, tuple) else (case,)
             yield test, (*values, *(fixtures[it] for it in wanted if it in fixtures))

@@ -40,6 +40,7 @@ def as_the_oracle_writes(it):
     return [it.pid, it.name, it.label, it.initial_call, it.status, *sizes, stack, it.reductions]
 
 
+@pytest.mark.every_build
 @pytest.mark.parametrize("variant", BUILDS + WITH_FRAME_POINTERS, ids=str)
 def test_a_quiet_vm_equals_process_info(new_vm, variant, tmp_path):
     vm = new_vm(variant=variant)

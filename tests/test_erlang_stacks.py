@@ -20,6 +20,7 @@ def running(samples, function):
     return [it for it in samples if [frame[0] for frame in erlang_frames(it)[:1]] == [function]]
 
 
+@pytest.mark.every_build
 def test_a_known_chain_has_its_callers_and_lines(vm):
     samples = check_against_the_vm(vm, vm.start("chain", "run"))
 
