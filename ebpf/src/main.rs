@@ -6,14 +6,16 @@ mod maps;
 mod steps;
 mod task;
 
-use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_RING_SIZE};
+use aya_ebpf::bindings::{
+    BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, BPF_RB_RING_SIZE,
+};
 use aya_ebpf::helpers::generated::{bpf_get_current_comm, bpf_get_stack, bpf_ktime_get_ns};
 use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use beamprof_unwind::kernel::SchedulerKey;
 use beamprof_unwind::{CodeVersion, Header, MAX_KERNEL_FRAMES, Sample, drive};
 
-use crate::maps::{BELL, LOST, SAMPLES, SCHEDULERS, TAKEN, VMS};
+use crate::maps::{BELL, LOST, READER_WAITS, SAMPLES, SCHEDULERS, TAKEN, VMS};
 use crate::steps::GlobalFunctions;
 use crate::task::Task;
 
@@ -112,7 +114,14 @@ fn kernel_stack(context: &PerfEventContext, sample: &mut Sample) -> u16 {
 fn submit(sample: &Sample) -> Option<()> {
     // SAFETY: the counter is this CPU's own, and perf event programs do not nest.
     unsafe { *TAKEN.get_ptr_mut(0)? += 1 };
-    if SAMPLES.output::<[u8]>(sample.bytes(), 0).is_err() {
+    let wakeup = match READER_WAITS.get(0)? {
+        0 => BPF_RB_NO_WAKEUP,
+        _ => BPF_RB_FORCE_WAKEUP,
+    };
+    if SAMPLES
+        .output::<[u8]>(sample.bytes(), wakeup.into())
+        .is_err()
+    {
         // SAFETY: as above.
         unsafe { *LOST.get_ptr_mut(0)? += 1 };
     }

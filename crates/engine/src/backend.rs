@@ -145,6 +145,12 @@ impl Backend {
         }
     }
 
+    pub fn wake_on_samples(&mut self, wanted: bool) {
+        if let Self::Ebpf(_, queue) = self {
+            queue.wake_on_samples(wanted);
+        }
+    }
+
     pub fn cpu_changes(&self) -> Option<BorrowedFd<'_>> {
         match self {
             Self::Ebpf(sampler, _) => sampler.cpu_changes(),

@@ -93,8 +93,12 @@ impl Drain {
     pub fn run(mut self, link: &Link, requests: Receiver<Request>) -> Result<Cut, Error> {
         // Also if this thread panics, so that nobody waits for it in vain.
         let _ended = Ended(link);
-        let mut batch_end = None;
+        let (mut batch_end, mut awaits_samples) = (None, false);
         while self.has_work() {
+            if awaits_samples != batch_end.is_none() {
+                awaits_samples = !awaits_samples;
+                self.recorder.wake_on_samples(awaits_samples);
+            }
             let woken = self.wait_for_work(link, batch_end);
             if woken.has_requests && !self.answer(link, &requests) {
                 break;

@@ -113,6 +113,10 @@ impl Recorder {
         Some((self.wall.as_mut()?, scene, &mut self.stretch))
     }
 
+    pub fn wake_on_samples(&mut self, wanted: bool) {
+        self.shared.backend.wake_on_samples(wanted);
+    }
+
     pub fn backend(&self) -> &Backend {
         &self.shared.backend
     }

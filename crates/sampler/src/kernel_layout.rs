@@ -13,8 +13,11 @@ const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 const SMALLEST_STACK_BYTES: usize = 16 << 10;
 const OLDEST_KERNEL: [u32; 2] = [5, 10];
 
+pub(crate) fn check_kernel() -> Result<(), Error> {
+    check_version(&rustix::system::uname().release().to_string_lossy())
+}
+
 pub(crate) fn read() -> Result<KernelLayout, Error> {
-    check_version(&rustix::system::uname().release().to_string_lossy())?;
     let failed =
         |reason: &dyn std::fmt::Display| Error::KernelTypes(format!("{BTF_PATH}: {reason}"));
     let words = read_words().map_err(|error| failed(&error))?;

@@ -38,6 +38,7 @@ pub struct SampleQueue {
     ring: RingBuf<MapData>,
     bell: RingBuf<MapData>,
     lost: PerCpuArray<MapData, u64>,
+    reader_waits: Array<MapData, u32>,
 }
 
 impl Sampler {
@@ -46,8 +47,10 @@ impl Sampler {
         if !(1..=MAX_RATE).contains(&rate) {
             return Err(Error::Rate(rate));
         }
-        let layout = kernel_layout::read()?;
+        kernel_layout::check_kernel()?;
         check_capabilities()?;
+        // aya reads the kernel's types too, which takes as long.
+        let layout = std::thread::spawn(kernel_layout::read);
 
         let _raised = RaisedLockLimit::new();
         let per_second = u64::from(rate) * online_cpus()?.len() as u64 * TYPICAL_SAMPLE_BYTES;
@@ -64,11 +67,15 @@ impl Sampler {
             .expect("the object has our program");
         (event.try_into().and_then(PerfEvent::load)).map_err(|error| Error::from_load(&error))?;
 
+        let layout = layout
+            .join()
+            .unwrap_or_else(|it| std::panic::resume_unwind(it))?;
         take_map::<Array<_, _>>(&mut program, "KERNEL_LAYOUT")?.set(0, Plain(layout), 0)?;
         let queue = SampleQueue {
             ring: take_map(&mut program, "SAMPLES")?,
             bell: take_map(&mut program, "BELL")?,
             lost: take_map(&mut program, "LOST")?,
+            reader_waits: take_map(&mut program, "READER_WAITS")?,
         };
         let sampler = Self {
             clocks: Vec::new(),
@@ -183,6 +190,12 @@ impl SampleQueue {
     /// Readable while samples should not wait: code has changed, or the queue is filling up.
     pub fn bell(&self) -> BorrowedFd<'_> {
         self.bell.as_fd()
+    }
+
+    /// Whether a new sample ends a `poll` that has begun.
+    pub fn wake_on_samples(&mut self, wanted: bool) {
+        // Setting an array's only element cannot fail.
+        let _ = self.reader_waits.set(0, u32::from(wanted), 0);
     }
 
     pub fn silence_bell(&mut self) {

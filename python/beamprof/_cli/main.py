@@ -36,10 +36,10 @@ def _run(words: list[str]) -> int:
     )
     parser.add_argument("--version", action="store_true", help="show the version and exit")
     subparsers = parser.add_subparsers(title="commands", dest="verb", metavar="COMMAND")
-    modules = {
-        found.name: importlib.import_module(f"{commands.__name__}.{found.name}")
-        for found in pkgutil.iter_modules(commands.__path__)
-    }
+    verbs = [found.name for found in pkgutil.iter_modules(commands.__path__)]
+    # The other commands' imports would delay the one that is called.
+    verbs = [verb for verb in verbs if words[:1] == [verb]] or verbs
+    modules = {verb: importlib.import_module(f"{commands.__name__}.{verb}") for verb in verbs}
     for module in modules.values():
         module.add_parser(subparsers)
     options, unknown = parser.parse_known_args(words)
