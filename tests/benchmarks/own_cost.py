@@ -1,9 +1,13 @@
 """What the profiler itself uses."""
 
+import contextlib
+import ctypes
 import itertools
 import os
 import signal
+import subprocess
 import time
+from pathlib import Path
 
 import beamprof
 from support import cli, otlp, proc
@@ -12,6 +16,8 @@ from support.receivers import HttpMock
 from benchmarks.bench import ROUNDS, cpu_seconds, sampling, show
 
 WINDOW = 10
+DEBUG_FILES = Path("/usr/lib/debug")
+CLONE_NEWNS = 0x20000
 
 
 def _agent(pid, receiver):
@@ -62,18 +68,39 @@ def peak_megabytes_and_cpu_seconds(profiler):
 
 
 def memory(bench):
-    for name, workload in bench.workloads():
+    def measure(name, workload, rounds):
+        peaks = {"record": [], "agent": []}
         with workload() as pid, HttpMock() as receiver:
-            peaks = {"record": [], "agent": []}
-            for _ in range(3):
+            for _ in range(rounds):
                 with bench.record("--pid", pid) as record, _agent(pid, receiver) as agent:
-                    time.sleep(3 * WINDOW)
+                    time.sleep(2 * WINDOW + 1)
                     maps = proc.map_megabytes(record.pid)
                     peaks["record"].append(peak_megabytes_and_cpu_seconds(record)[0])
                     peaks["agent"].append(peak_megabytes_and_cpu_seconds(agent)[0])
         for command, megabytes in peaks.items():
-            show(f"{name}: peak resident memory of {command}, 30 s", megabytes, " MB", 1)
+            show(f"{name}: peak memory of {command}", megabytes, " MB", 1)
         show(f"{name}: eBPF maps", [maps], " MB", 1)
+
+    with _without_debug_files():
+        for name, workload in bench.workloads():
+            measure(name, workload, rounds=3)
+    if any(DEBUG_FILES.glob(".build-id/*")):
+        measure("RabbitMQ, with debug files", bench.loaded_broker, rounds=1)
+
+
+@contextlib.contextmanager
+def _without_debug_files():
+    """In a mount namespace of this process's own."""
+    if not DEBUG_FILES.exists():
+        yield
+        return
+    assert ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0
+    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "none", DEBUG_FILES], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", DEBUG_FILES], check=True)
 
 
 def start(bench):

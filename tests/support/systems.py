@@ -87,7 +87,9 @@ def rabbitmq(variant, directory, *flags):
         # The script then becomes the VM, so that ending it ends both.
         "RUNNING_UNDER_SYSTEMD": "true",
     }
-    with running([builds.erts(variant.release) / "bin/epmd"], env=environment):
+    with running(
+        [builds.erts(variant.release) / "bin/epmd"], env=environment, stderr=subprocess.DEVNULL
+    ):
         wait_until(lambda: is_listening(epmd_port))
         with running(
             [rabbitmq_home(variant) / "sbin/rabbitmq-server"],

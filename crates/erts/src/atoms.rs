@@ -1,7 +1,7 @@
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use beamprof_process::Memory;
+use foldhash::HashMap;
 
 use beamprof_unwind::term;
 
@@ -68,7 +68,7 @@ impl Atoms {
     pub fn new(table: AtomTable) -> Self {
         Self {
             table,
-            texts: HashMap::new(),
+            texts: HashMap::default(),
         }
     }
 

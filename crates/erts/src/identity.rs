@@ -1,10 +1,10 @@
 //! The names of the process that a sample belongs to.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use beamprof_process::Memory;
 use beamprof_unwind::SampleView;
+use foldhash::HashMap;
 
 use crate::atoms::Atoms;
 use crate::{Layout, label, notation};

@@ -1,11 +1,11 @@
 //! All that is remembered about one VM in order to name its samples.
 
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use beamprof_process::Memory;
 use beamprof_unwind::{SampleView, VmLayout};
+use foldhash::{HashMap, HashSet};
 
 use crate::atoms::Atoms;
 use crate::code::{CodeIndex, Function};
@@ -19,6 +19,8 @@ const SEARCHES_AT_ATTACH: usize = 4;
 /// Enough for 16 times the atoms that a VM has room for by default.
 const MAX_SEARCHES: usize = 4096;
 
+type CallSite = (Option<Arc<Function>>, Option<RuntimeCall>);
+
 pub struct Resolver {
     pub(crate) layout: Layout,
     pub(crate) atoms: Atoms,
@@ -26,7 +28,7 @@ pub struct Resolver {
     pub(crate) jit_regions: Vec<Range<u64>>,
     pub(crate) bif_modules: HashSet<u64>,
     /// By address and by the function there, which can be purged and replaced.
-    pub(crate) runtime_calls: HashMap<(u64, bool), (Option<Arc<Function>>, Option<RuntimeCall>)>,
+    pub(crate) runtime_calls: HashMap<(u64, bool), CallSite>,
     keys: DictionaryKeys,
     identities: Identities,
 }
@@ -39,7 +41,7 @@ impl Resolver {
             code: CodeIndex::new(layout.release, layout.ranges, clock),
             jit_regions: layout.jit_regions.clone(),
             bif_modules: layout.bifs.values().map(|[module, ..]| *module).collect(),
-            runtime_calls: HashMap::new(),
+            runtime_calls: HashMap::default(),
             keys: DictionaryKeys::default(),
             identities: Identities::default(),
             layout,

@@ -1,7 +1,7 @@
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use beamprof_process::Memory;
+use foldhash::HashMap;
 
 use beamprof_unwind::term;
 
@@ -36,7 +36,7 @@ impl LineTable {
             entry_bytes: entry_bytes as u32,
             entries,
             first_address,
-            files: HashMap::new(),
+            files: HashMap::default(),
         })
     }
 

@@ -1,8 +1,8 @@
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use beamprof_process::Memory;
+use foldhash::HashMap;
 
 use super::lines::LineTable;
 use super::{FUNCTION_BODY, Function};
@@ -70,7 +70,7 @@ impl Module {
                 .then(|| LineTable::read(memory, header.line_table))
                 .flatten(),
             header,
-            functions: HashMap::new(),
+            functions: HashMap::default(),
         })
     }
 

@@ -1,7 +1,7 @@
-use std::collections::HashSet;
 use std::ops::{ControlFlow, Range};
 
 use beamprof_process::Memory;
+use foldhash::HashSet;
 
 /// The largest piece of code that is analysed.
 const MAX_BYTES: u64 = 4 << 20;
@@ -58,7 +58,7 @@ impl Code {
         mut visit: impl FnMut(&I, S) -> ControlFlow<T, Option<S>>,
     ) -> Option<T> {
         const MAX_INSTRUCTIONS: usize = 4096;
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::default();
         let mut pending = vec![(start, state)];
         while let Some((address, state)) = pending.pop() {
             if seen.len() == MAX_INSTRUCTIONS {

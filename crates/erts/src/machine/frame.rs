@@ -3,12 +3,12 @@
 //! A new frame's slots keep whatever was there until they are written, old return addresses too.
 //! Knowing the size, the innermost frame is stepped over without looking at them.
 
-use std::collections::HashMap;
 use std::ops::ControlFlow::{Break, Continue};
 use std::ops::Range;
 
 use beamprof_process::Memory;
 use beamprof_unwind::Cpu;
+use foldhash::HashMap;
 
 use super::code::Code;
 use super::graph::{Graph, StackEffect, State};

@@ -1,8 +1,9 @@
 //! A function's flow of control, and what it does to the Erlang stack pointer.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use beamprof_process::Memory;
+use foldhash::HashMap;
 
 use super::code::{Code, Instruction};
 
