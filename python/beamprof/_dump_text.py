@@ -59,7 +59,7 @@ def _running(thread: SchedulerInfo | Crash) -> str:
 
 
 def _schedulers(schedulers: Sequence[SchedulerInfo]) -> Iterator[str]:
-    kinds = Counter(it.kind for it in schedulers)
+    kinds: Counter[str] = Counter(it.kind for it in schedulers)
     busy = [it for it in schedulers if it.activity != "idle"]
     shares = (f"{sum(it.kind == kind for it in busy)} of {kinds[kind]}" for kind in _KINDS)
     yield "Busy schedulers: {} normal, {} dirty CPU, {} dirty IO".format(*shares)

@@ -64,7 +64,7 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         pids = [vm.pid for vm in _target.running()]
     else:
         pids = _target.chosen(options.pid and _target.checked_pids(options.pid), options.node)
-    results = []
+    results: list[bool | None] = []
     for pid in dict.fromkeys(pids):
         try:
             census = Census.of_vm(pid, wanted)
