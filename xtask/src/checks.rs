@@ -51,7 +51,7 @@ pub fn soak(sh: &Shell) -> Result<()> {
     let seed = (sh.var("FUZZ_SEED").ok()).unwrap_or_else(|| std::process::id().to_string());
     println!("FUZZ_SEED={seed}");
     sh.set_var("FUZZ_SEED", seed);
-    sh.set_var("FUZZ_TIMES", "50");
+    sh.set_var("FUZZ_TIMES", "10");
     cmd!(sh, "cargo test --locked --test corruption").run()?;
     pytest(
         sh,

@@ -9,6 +9,8 @@ use crate::{python, rust_source};
 
 const OUTPUT: &str = "dist";
 const TARGET_DIRECTORY: &str = "target/cross";
+/// With another linker, cargo would rebuild all that is in the other one.
+const PROGRAM_DIRECTORY: &str = "target/cross-programs";
 const ZIG: &str = "ziglang==0.17.1";
 
 #[derive(Clone, Copy)]
@@ -62,12 +64,14 @@ pub fn build_program(sh: &Shell, package: &str, name: &str) -> Result<PathBuf> {
         sh,
         "cargo build --release --locked -Zbuild-std --package {package}"
     )
-    .args(["--target", target, "--target-dir", TARGET_DIRECTORY])
+    .args(["--target", target, "--target-dir", PROGRAM_DIRECTORY])
     .env(
         "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER",
         "aarch64-linux-gnu-gcc",
     )
     .envs(rust_source::environment(sh)?)
     .run()?;
-    Ok([TARGET_DIRECTORY, target, "release", name].iter().collect())
+    Ok([PROGRAM_DIRECTORY, target, "release", name]
+        .iter()
+        .collect())
 }
