@@ -10,7 +10,7 @@ from pathlib import Path
 import beamprof
 from support import proc
 from support.stacks import Oracle, assert_share, is_subsequence, names, of_process, within
-from support.vm import Variant, guest_vm, wait_for_samples
+from support.vm import Variant, guest_vm, wait_for_samples, wait_until
 
 
 def check_chain(vm):
@@ -39,6 +39,11 @@ def check_system_call(vm):
     assert_share(samples, lambda sample: "workloads:file_caller/2" in names(sample), 0.98)
 
 
+def begin(vm, workload):
+    pid = vm.start("workloads", workload)
+    wait_until(lambda: vm.eval(f'workloads:has_begun("{pid}")'))
+
+
 def check_a_cpu_that_comes_and_goes(vm):
     """The guest boots with its second CPU offline."""
     online = Path("/sys/devices/system/cpu/cpu1/online")
@@ -46,7 +51,7 @@ def check_a_cpu_that_comes_and_goes(vm):
         for workload in ("ets", "bif"):
             online.write_text("1")
             proc.pin(vm.pid, 1)
-            vm.start("workloads", workload)
+            begin(vm, workload)
             wait_for_samples(profiler, 600)
             vm.eval("harness:stop()")
             online.write_text("0")
