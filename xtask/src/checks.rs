@@ -84,7 +84,8 @@ pub fn record_snapshots(sh: &Shell) -> Result<()> {
 }
 
 pub fn lint(sh: &Shell) -> Result<()> {
-    python::environment(sh)?;
+    // mypy needs the wheel's dependencies.
+    python::install(sh)?;
     if cmd!(sh, "cargo clippy --version")
         .quiet()
         .ignore_stdout()
