@@ -26,13 +26,17 @@ def record(vm, process, seconds, **options):
 def test_a_process_that_waits_three_to_one(new_vm, build):
     vm = new_vm(variant=build)
     vm.start("waiter", "three_to_one")
-    profile, measured = record(vm, "client", 3, rate=499)
+    # If the machine stalls, the process does not keep its ratio. The profile must be right anyway.
+    for _ in range(3):
+        profile, measured = record(vm, "client", 3, rate=499)
 
-    total = profile.counters.samples
-    asking, resting = within(profile, "waiter:ask/1"), within(profile, "waiter:rest/0")
-    print(f"{count(asking) / total:.3f} of {total}, and {measured:.3f} by its own clock")
-    assert count(asking) / total == pytest.approx(measured, abs=0.03)
-    assert count(resting) / total == pytest.approx(1 - measured, abs=0.03)
+        total = profile.counters.samples
+        asking, resting = within(profile, "waiter:ask/1"), within(profile, "waiter:rest/0")
+        print(f"{count(asking) / total:.3f} of {total}, and {measured:.3f} by its own clock")
+        assert count(asking) / total == pytest.approx(measured, abs=0.03)
+        assert count(resting) / total == pytest.approx(1 - measured, abs=0.03)
+        if measured == pytest.approx(0.75, abs=0.05):
+            break
     assert measured == pytest.approx(0.75, abs=0.05)
     assert profile.mode == "wall"
     assert total * profile.period_ns == pytest.approx(profile.duration_ns, rel=0.05)
