@@ -19,8 +19,9 @@ _ROW = re.compile(r"^ *([\d,.]+) +([\d,.]+) +[-+]\S+ +[-+]\S+  (\w+(?: \w+)*)  +
 def diff(old, new, directory, *options):
     old.save(directory / "old.pb.gz")
     new.save(directory / "new.pb.gz")
-    no_privileges = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
-    return cli.run("diff", "old.pb.gz", "new.pb.gz", *options, cwd=directory, through=no_privileges)
+    return cli.run(
+        "diff", "old.pb.gz", "new.pb.gz", *options, cwd=directory, through=cli.NO_CAPABILITIES
+    )
 
 
 def table(result):

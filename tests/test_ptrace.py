@@ -13,7 +13,6 @@ from support.stacks import Oracle, assert_share, names, of_process
 from support.vm import wait_for_samples
 
 CHAIN = ("chain:forever/1", "chain:root/1", "chain:middle/1", "chain:loop/2", "chain:leaf/1")
-NO_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 
 
 def record(vm, samples):
@@ -34,7 +33,7 @@ def test_a_command_with_no_capabilities(build, code_for, tmp_path):
     work = "spawn(chain, run, []), timer:sleep(1500), halt()."
     erl = [*build.erl, "-noshell", "-pa", code_for(build.release), "-eval", work]
     output = tmp_path / "cpu.folded"
-    result = cli.run("record", "-r", "499", "-o", output, "--", *erl, through=NO_CAPABILITIES)
+    result = cli.run("record", "-r", "499", "-o", output, "--", *erl, through=cli.NO_CAPABILITIES)
 
     assert result.returncode == 0
     assert "sampled with ptrace" in result.stderr
@@ -83,14 +82,14 @@ def test_a_sleeping_thread_is_never_paused(busy_vm, tmp_path):
 
 
 def test_an_existing_process_is_paused_only_when_asked(new_vm, tmp_path):
-    vm = new_vm(through=NO_CAPABILITIES)
+    vm = new_vm(through=cli.NO_CAPABILITIES)
     vm.start("chain", "run")
     arguments = ["record", "--pid", vm.pid, "-d", "0.5", "-o", tmp_path / "cpu.folded"]
 
-    refused = cli.run(*arguments, through=NO_CAPABILITIES)
+    refused = cli.run(*arguments, through=cli.NO_CAPABILITIES)
     assert refused.returncode == 1
     assert "--sampler ptrace" in refused.stderr
-    asked = cli.run(*arguments, "--sampler", "ptrace", through=NO_CAPABILITIES)
+    asked = cli.run(*arguments, "--sampler", "ptrace", through=cli.NO_CAPABILITIES)
     assert asked.returncode == 0
     assert cli.samples_in(tmp_path / "cpu.folded", "chain:root/1") > 0
 

@@ -19,7 +19,6 @@ from support.stacks import count, within
 
 # Never write this file again: it stands for those that users keep.
 FORMAT_1 = Path(__file__).parent / "fixtures/format-1.pb.gz"
-NO_PRIVILEGES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 
 
 @pytest.fixture(scope="module")
@@ -223,7 +222,7 @@ def test_a_wrong_call_says_the_cure(call, cure):
 def test_report_merges_filters_and_converts_without_privileges(profile, saved, tmp_path):
     filters = ["--process", "chain:run/0", "--activity", "erlang", "--function", "chain:leaf"]
     outputs = ["-o", tmp_path / "leaf.folded", "-o", tmp_path / "leaf.speedscope.json"]
-    result = cli.run("report", saved, saved, *filters, *outputs, through=NO_PRIVILEGES)
+    result = cli.run("report", saved, saved, *filters, *outputs, through=cli.NO_CAPABILITIES)
     assert (result.returncode, result.stdout) == (0, "")
     in_leaf = within(profile, "chain:leaf/1")
     expected = 2 * count(it for it in in_leaf if it.labels["beam.activity"] == "erlang")

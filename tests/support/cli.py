@@ -9,6 +9,7 @@ from pathlib import Path
 from support.vm import wait_until
 
 BEAMPROF = [sys.executable, "-m", "beamprof"]
+NO_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 
 
 def start(*arguments, through=(), **options):
