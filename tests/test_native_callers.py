@@ -82,6 +82,17 @@ def test_gc_while_it_moves_the_stack(vm, variant):
     assert_called_through(in_gc, "workloads:under_stack/2")
 
 
+def test_a_stack_that_gc_moves_onto_itself_is_never_taken_for_whole(new_vm, variant):
+    vm = new_vm(variant=variant)
+    vm.start("zoo", "churn")
+    # About one sample in a thousand meets such a move.
+    profile = vm.record(20_000, rate=9999)
+    deep = within(profile, "zoo:left/1") + within(profile, "zoo:right/1")
+    is_whole = lambda it: names(it)[-1] in ("zoo:grower/1", "zoo:brief/0")  # noqa: E731
+    assert_share(deep, lambda it: is_whole(it) or has_failed(it), 1, of_at_least=8000)
+    assert_share(deep, is_whole, 0.95)
+
+
 def test_file_writes_have_kernel_native_and_erlang_frames(vm, tmp_path):
     profile = record_workload(vm, "file_write", f'"{tmp_path}/written"')
     samples = [

@@ -148,9 +148,9 @@ fn reason(failure: Failure) -> &'static str {
         }
         Failure::Unwinder(Outcome::Unreadable) => "unreadable memory",
         Failure::Unwinder(Outcome::NoProcess) => "no process",
-        Failure::Unwinder(Outcome::NoBottom | Outcome::Complete | Outcome::TooDeep) => {
-            "no stack bottom"
-        }
+        Failure::Unwinder(
+            Outcome::NoBottom | Outcome::Overwritten | Outcome::Complete | Outcome::TooDeep,
+        ) => "no stack bottom",
         Failure::CallSite => "unknown call site",
         Failure::FrameSize => "unknown frame size",
     }

@@ -107,7 +107,7 @@ impl Walk<'_> {
             if outcome == Outcome::Complete {
                 innermost?;
             }
-            if innermost.is_ok() && self.callers() {
+            if innermost.is_ok() && outcome != Outcome::Overwritten && self.callers() {
                 outcome = Outcome::Complete;
             }
         }

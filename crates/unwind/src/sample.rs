@@ -32,10 +32,12 @@ pub enum Outcome {
     NoProcess,
     /// The Erlang stack does not end where the process says, as while GC moves it.
     NoBottom,
+    /// GC is moving the Erlang stack onto itself, and only its innermost end is as it was.
+    Overwritten,
 }
 
 impl Outcome {
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 11] = [
         Self::Complete,
         Self::TooDeep,
         Self::NoRegisters,
@@ -46,6 +48,7 @@ impl Outcome {
         Self::NoProgress,
         Self::NoProcess,
         Self::NoBottom,
+        Self::Overwritten,
     ];
 }
 

@@ -8,7 +8,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::memory::{Memory, PAGE_BYTES, PageCache, opaque};
-use crate::sample::{Outcome, Sample, StackWord};
+use crate::sample::{Header, Outcome, Sample, StackWord};
 
 /// The most words that are walked from the leaf end, not counting saved frame pointers.
 pub const SEGMENT_WORDS: u64 = 4096;
@@ -26,6 +26,8 @@ pub const MAX_STEPS: u64 = (2 * SEGMENT_WORDS + ROOT_WORDS) / WORDS_PER_STEP + 4
 
 const LOWEST_ADDRESS: u64 = 1 << 16;
 const HIGHEST_ADDRESS: u64 = 1 << 48;
+/// Of the allocator. Terms are not multiples of 8, and JIT code and heaps lie far above this.
+const LARGEST_BLOCK: u64 = 1 << 32;
 /// The end of a stack that GC has moved, before the process says where to.
 pub const UNKNOWN_END: u64 = u64::MAX;
 
@@ -95,6 +97,9 @@ impl Scan {
         if self.stack_end == UNKNOWN_END && self.previous == self.bottom_marker {
             return Some(Outcome::Complete);
         }
+        if self.cursor >= self.stack_end {
+            return Some(self.outcome_at_end(&sample.header, page, memory));
+        }
         if self.cursor >= self.segment_end || self.entries_left == 0 {
             return self.next_segment(sample);
         }
@@ -157,20 +162,32 @@ impl Scan {
         self.entries_left != 0 && (value != self.bottom_marker || self.stack_end != UNKNOWN_END)
     }
 
+    /// When GC resizes a heap, the process names the old stack until the new one is in place. If
+    /// the old heap is freed meanwhile, the allocator writes the block's size over the marker and
+    /// leaves the rest alone. If it grows in place, the stack is moved onto itself, marker first.
+    #[inline(always)]
+    fn outcome_at_end(
+        &self,
+        header: &Header,
+        page: &mut PageCache,
+        memory: &impl Memory,
+    ) -> Outcome {
+        if self.previous == self.bottom_marker {
+            return Outcome::Complete;
+        }
+        if !header.is_collecting() {
+            return Outcome::NoBottom;
+        }
+        match page.word(memory, self.stack_end.wrapping_sub(8)) {
+            Some(size @ 1..LARGEST_BLOCK) if size.is_multiple_of(8) => Outcome::Complete,
+            _ => Outcome::Overwritten,
+        }
+    }
+
     #[inline(always)]
     fn next_segment(&mut self, sample: &mut Sample) -> Option<Outcome> {
         if self.stack_end == UNKNOWN_END {
             return Some(Outcome::NoBottom);
-        }
-        if self.cursor >= self.stack_end {
-            // When GC resizes a heap it frees the old one before the process names the new one, and
-            // the allocator writes its own footer over the marker.
-            let at_bottom = self.previous == self.bottom_marker || sample.header.is_collecting();
-            return Some(if at_bottom {
-                Outcome::Complete
-            } else {
-                Outcome::NoBottom
-            });
         }
 
         let start = if self.second_start == 0 {

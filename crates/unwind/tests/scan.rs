@@ -176,6 +176,15 @@ fn the_marker_of_a_heap_that_gc_has_freed_can_be_overwritten() {
 }
 
 #[test]
+fn a_stack_that_gc_is_moving_onto_itself_is_not_complete() {
+    for over_the_marker in [call(1), NIL, 0] {
+        let mut vm = Vm::with_stack(&[call(1), call(2), over_the_marker]);
+        vm.write(PROCESS + 8 * u64::from(LAYOUT.state), &[1 << 17]);
+        assert_eq!(vm.sample(RUNTIME_STACK, 0).0, Outcome::Overwritten);
+    }
+}
+
+#[test]
 fn both_stack_pointers_are_covered_however_far_apart() {
     let stale = vec![NIL; 3 * SEGMENT_WORDS as usize];
     let vm = Vm::with_stack(&[&[call(1)], &stale[..], &[call(2), MARKER]].concat());
