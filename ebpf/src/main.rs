@@ -32,7 +32,8 @@ pub fn sample(context: PerfEventContext) -> u32 {
 #[inline(always)]
 fn take_sample(context: &PerfEventContext) -> Option<()> {
     let task = Task::current()?;
-    let key = task.process_key()?;
+    let state = maps::state()?;
+    let key = task.process_key(&mut state.task)?;
     // SAFETY: the kernel keeps the element alive while the program runs. Only its code version is
     // written, and a race for that costs at most one ring of the bell.
     let vm = unsafe { &mut *VMS.get_ptr_mut(key)? };
@@ -40,8 +41,6 @@ fn take_sample(context: &PerfEventContext) -> Option<()> {
     // SAFETY: the element is only read, and is kept alive as well.
     let scheduler = unsafe { SCHEDULERS.get(scheduler_key) };
 
-    let state = maps::state()?;
-    state.vm = key;
     let unwinder = &mut state.unwinder;
     let saved = &mut state.saved;
     saved.copy_interrupted(context);

@@ -6,7 +6,7 @@ use beamprof_unwind::kernel::{
 };
 use beamprof_unwind::{Rule, Scheduler, Unwinder};
 
-use crate::task::SavedRegisters;
+use crate::task::{LastTask, SavedRegisters};
 
 #[map]
 pub static KERNEL_LAYOUT: Array<KernelLayout> = Array::with_max_entries(1, 0);
@@ -40,7 +40,7 @@ static STATE: PerCpuArray<State> = PerCpuArray::with_max_entries(1, 0);
 
 #[repr(C)]
 pub struct State {
-    pub vm: VmKey,
+    pub task: LastTask,
     /// On the stack, these would take a third of what all nested calls may use together.
     pub saved: SavedRegisters,
     pub unwinder: Unwinder,

@@ -13,10 +13,14 @@ struct UserMemory;
 
 impl Memory for UserMemory {
     #[inline(always)]
-    fn read<const WORDS: usize>(&self, address: u64, into: &mut [u64; WORDS]) -> bool {
+    fn read(&self, address: u64, into: &mut [u64]) -> bool {
         // SAFETY: the helper checks the source, and is given the size of the destination.
         unsafe {
-            bpf_probe_read_user(into.as_mut_ptr().cast(), 8 * WORDS as u32, address as _) == 0
+            bpf_probe_read_user(
+                into.as_mut_ptr().cast(),
+                size_of_val(into) as u32,
+                address as _,
+            ) == 0
         }
     }
 }
@@ -73,7 +77,7 @@ global_steps! {
     enter_thread: |state| state.unwinder.enter_thread(&UserMemory);
     native_frame: |state| {
         // SAFETY: the element is only read, and the kernel keeps it alive while the program runs.
-        let vm = unsafe { VMS.get(state.vm) };
+        let vm = unsafe { VMS.get(state.task.key) };
         vm.is_some_and(|vm| state.unwinder.native_frame(&UserMemory, &MapTables(vm)))
     };
     enter_process: |state| state.unwinder.enter_process(&UserMemory);

@@ -1,5 +1,6 @@
 //! Reads of the kernel's own structures, at offsets that the loader took from BTF.
 
+use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_probe_read_kernel};
 use aya_ebpf::programs::PerfEventContext;
 use beamprof_unwind::kernel::{KernelLayout, VmKey};
@@ -46,6 +47,14 @@ impl SavedRegisters {
     }
 }
 
+/// The task at a CPU's last tick.
+#[repr(C)]
+pub struct LastTask {
+    /// Its address and its ids. Each alone is soon used again.
+    identity: [u64; 2],
+    pub key: VmKey,
+}
+
 pub struct Task {
     address: u64,
     layout: &'static KernelLayout,
@@ -62,8 +71,19 @@ impl Task {
         })
     }
 
+    /// It takes five reads, and a busy CPU mostly runs the task that it ran at the last tick.
     #[inline(always)]
-    pub fn process_key(&self) -> Option<VmKey> {
+    pub fn process_key(&self, last: &mut LastTask) -> Option<VmKey> {
+        let identity = [self.address, bpf_get_current_pid_tgid()];
+        if last.identity[0] != identity[0] || last.identity[1] != identity[1] {
+            last.key = self.read_process_key()?;
+            last.identity = identity;
+        }
+        Some(last.key)
+    }
+
+    #[inline(always)]
+    fn read_process_key(&self) -> Option<VmKey> {
         let leader: u64 = field(self.address, self.layout.task_group_leader)?;
         let pid: u64 = field(leader, self.layout.task_thread_pid)?;
         let level: u32 = field(pid, self.layout.pid_level)?;

@@ -6,7 +6,6 @@ import itertools
 import os
 import time
 
-import beamprof
 from support import bpf
 
 from benchmarks.bench import ROUNDS, show
@@ -32,7 +31,7 @@ def run(bench):
         show("a tick in another process", _elsewhere(bench), " ns", 0)
         for name, workload in [*workloads.items(), *bench.workloads()]:
             with workload() as pid:
-                rounds = [(_ours(bench, pid), _baseline(pid)) for _ in range(ROUNDS)]
+                rounds = _side_by_side(bench, pid)
             show(f"{name}: beamprof", [ours for ours, _ in rounds], " ns", 0)
             show(f"{name}: reading 4 KB", [baseline for _, baseline in rounds], " ns", 0)
             show(f"{name}: ratio", [ours / baseline for ours, baseline in rounds], "x")
@@ -46,17 +45,18 @@ def _elsewhere(bench):
     return [(b[0] - a[0]) / (b[1] - a[1]) for a, b in itertools.pairwise(marks)]
 
 
-def _ours(bench, pid):
-    """Its runs in other processes, which give no sample, are charged too."""
-    output = bench.scratch() / "cpu.pb.gz"
-    with bench.record("--pid", pid, "--rate", RATE, output=output) as profiler:
-        time.sleep(1)
-        nanoseconds, _ = bpf.run_time(profiler.pid)
-    return nanoseconds / beamprof.Profile.load(output).counters.samples
-
-
-def _baseline(pid):
-    with bpf.reading_4_kb(pid, RATE):
-        time.sleep(1)
-        nanoseconds, runs = bpf.run_time(os.getpid())
-    return nanoseconds / runs
+def _side_by_side(bench, pid):
+    """Nanoseconds per sample. Our runs in other processes, which give none, are charged too."""
+    with (
+        bench.record("--pid", pid, "--rate", RATE) as profiler,
+        bpf.counter(profiler.pid, "TAKEN") as taken,
+        bpf.reading_4_kb(pid, RATE),
+    ):
+        marks = [
+            time.sleep(1) or (bpf.run_time(profiler.pid)[0], taken(), *bpf.run_time(os.getpid()))
+            for _ in range(ROUNDS + 1)
+        ]
+    return [
+        ((b[0] - a[0]) / (b[1] - a[1]), (b[2] - a[2]) / (b[3] - a[3]))
+        for a, b in itertools.pairwise(marks)
+    ]

@@ -71,6 +71,8 @@ fn cargo<'a>(sh: &'a Shell, verb: &str, cpu: &str) -> Result<Cmd<'a>> {
         // For aya's bindings, of which we use none that differs by CPU.
         "--cfg=bpf_target_arch=\"x86_64\"".to_owned(),
         "-Clink-arg=--btf".to_owned(),
+        // Otherwise each `memset` is a call of a loop over bytes.
+        "-Clink-arg=--disable-expand-memcpy-in-order".to_owned(),
         "-Ctarget-cpu=v2".to_owned(),
     ];
     // BTF holds the path of each source line, and the line itself if it is found there.

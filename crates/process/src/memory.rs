@@ -23,8 +23,11 @@ pub trait Memory {
 pub struct WordReader<'a>(pub &'a dyn Memory);
 
 impl beamprof_unwind::Memory for WordReader<'_> {
-    fn read<const WORDS: usize>(&self, address: u64, into: &mut [u64; WORDS]) -> bool {
-        let was_read = self.0.read(address, bytemuck::bytes_of_mut(into)).is_some();
+    fn read(&self, address: u64, into: &mut [u64]) -> bool {
+        let was_read = self
+            .0
+            .read(address, bytemuck::cast_slice_mut(into))
+            .is_some();
         // As the kernel's helper does.
         if !was_read {
             into.fill(0);

@@ -7,7 +7,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::memory::{Memory, PAGE_BYTES, PageCache, opaque};
+use crate::memory::{Memory, PageCache, opaque};
 use crate::sample::{Header, Outcome, Sample, StackWord};
 
 /// The most words that are walked from the leaf end, not counting saved frame pointers.
@@ -103,17 +103,16 @@ impl Scan {
         if self.cursor >= self.segment_end || self.entries_left == 0 {
             return self.next_segment(sample);
         }
-        if !page.load(memory, self.cursor) {
+        let Some(loaded_end) = page.load_from(memory, self.cursor, self.stack_end) else {
             // The lower stack pointer can be stale, and point at pages that were never touched.
             return if self.second_start == 0 {
                 Some(Outcome::Unreadable)
             } else {
                 self.next_segment(sample)
             };
-        }
+        };
 
-        let page_end = (self.cursor | (PAGE_BYTES - 1)).wrapping_add(1);
-        let end = page_end.min(self.segment_end);
+        let end = loaded_end.min(self.segment_end);
         for _ in 0..WORDS_PER_STEP {
             let location = opaque(&self.cursor);
             if location >= end {
@@ -178,8 +177,9 @@ impl Scan {
         if !header.is_collecting() {
             return Outcome::NoBottom;
         }
-        match page.word(memory, self.stack_end.wrapping_sub(8)) {
-            Some(size @ 1..LARGEST_BLOCK) if size.is_multiple_of(8) => Outcome::Complete,
+        let last = page.word(memory, self.stack_end.wrapping_sub(8));
+        match last.unwrap_or(0) {
+            size @ 1..LARGEST_BLOCK if size.is_multiple_of(8) => Outcome::Complete,
             _ => Outcome::Overwritten,
         }
     }

@@ -45,12 +45,12 @@ struct Vm {
 }
 
 impl Memory for Vm {
-    fn read<const WORDS: usize>(&self, address: u64, into: &mut [u64; WORDS]) -> bool {
-        self.bytes_read.set(self.bytes_read.get() + 8 * WORDS);
+    fn read(&self, address: u64, into: &mut [u64]) -> bool {
+        self.bytes_read.set(self.bytes_read.get() + 8 * into.len());
         let words = self.words.get((address.wrapping_sub(BASE) / 8) as usize..);
         words
-            .and_then(<[u64]>::first_chunk)
-            .map(|words| *into = *words)
+            .and_then(|words| words.get(..into.len()))
+            .map(|words| into.copy_from_slice(words))
             .is_some()
     }
 }
