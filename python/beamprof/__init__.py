@@ -6,7 +6,6 @@ Only the names in ``__all__`` are public.
 import importlib
 from typing import TYPE_CHECKING
 
-from beamprof._dump import Crash, Dump, ProcessInfo, SchedulerInfo, dump
 from beamprof._errors import (
     BeamprofError,
     ConfigError,
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     from beamprof._agent.agent import Agent
     from beamprof._agent.delivery import ExportStats
     from beamprof._config.model import Config
+    from beamprof._dump import Crash, Dump, ProcessInfo, SchedulerInfo, dump
     from beamprof._exporters.directory import DirectoryExporter
     from beamprof._exporters.otlp import OtlpExporter
     from beamprof._plugins import Detector, Exporter, Processor
@@ -61,11 +61,16 @@ __all__ = [
     "find_vms",
 ]
 
-# Importing the agent takes long enough to delay a recording's first sample.
+# Importing these takes long enough to delay a recording's first sample.
 _LOADED_ON_USE = {
     "Agent": "_agent.agent",
     "ExportStats": "_agent.delivery",
     "Config": "_config.model",
+    "Crash": "_dump",
+    "Dump": "_dump",
+    "ProcessInfo": "_dump",
+    "SchedulerInfo": "_dump",
+    "dump": "_dump",
     "DirectoryExporter": "_exporters.directory",
     "OtlpExporter": "_exporters.otlp",
     "Detector": "_plugins",

@@ -2,6 +2,7 @@ from os import PathLike
 from typing import Literal, TypeAlias, TypedDict, final, type_check_only
 
 MAX_RATE: int
+VERSION: str
 
 RawVm: TypeAlias = tuple[int, int, str | None, int | None, str | None, str | None]
 RawFrame: TypeAlias = tuple[

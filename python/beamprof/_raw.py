@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import TYPE_CHECKING
 
 from beamprof import _vm
@@ -12,14 +13,14 @@ if TYPE_CHECKING:
 
 
 def from_native(raw: RawProfile) -> Profile:
-    frames = [Frame(*fields) for fields in raw["frames"]]
-    stacks = [tuple(frames[index] for index in stack) for stack in raw["stacks"]]
+    frames = list(itertools.starmap(Frame, raw["frames"]))
+    stacks = [tuple(map(frames.__getitem__, stack)) for stack in raw["stacks"]]
     resources = {key: _vm.attributes(_vm.from_native(vm)) for key, vm in raw["vms"].items()}
     start, last_moment = raw["start_ns"], max(raw["duration_ns"] - 1, 0)
 
     def sample(stack: int, label_set: int, count: int, times: list[int]) -> Sample:
         vm, labels = raw["label_sets"][label_set]
-        timestamps = tuple(start + min(time, last_moment) for time in times)
+        timestamps = tuple([start + min(time, last_moment) for time in times])
         return Sample(stacks[stack], labels, count, resources.get(vm, {}), timestamps)
 
     entries = zip(raw["samples"], raw["times"], strict=True)

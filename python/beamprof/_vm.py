@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
-import socket
-import uuid
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
@@ -13,6 +12,8 @@ from typing import TYPE_CHECKING
 from beamprof import _native
 
 if TYPE_CHECKING:
+    import uuid
+
     from beamprof._native import RawVm
 
 _UNNAMED_NODE = "nonode@nohost"
@@ -53,7 +54,7 @@ def from_native(raw: RawVm) -> Vm:
         otp_release=otp_release,
         executable=executable,
         container_id=container_id(cgroups or ""),
-        instance_id=str(uuid.uuid5(_boot_id(), f"{pid} {started_ns}")),
+        instance_id=_instance_id(pid, started_ns),
     )
 
 
@@ -70,7 +71,7 @@ def attributes(vm: Vm) -> dict[str, str | int]:
     known: dict[str, str | int | None] = {
         "service.name": (node or "").partition("@")[0] or f"unknown_service:{program or 'beam'}",
         "service.instance.id": vm.instance_id,
-        "host.name": socket.gethostname(),
+        "host.name": os.uname().nodename,
         "container.id": vm.container_id,
         "process.pid": vm.pid,
         "process.executable.name": program,
@@ -82,8 +83,19 @@ def attributes(vm: Vm) -> dict[str, str | int]:
     return {key: value for key, value in known.items() if value}
 
 
+# Importing uuid at the top would delay a recording's first sample.
+
+
+def _instance_id(pid: int, started_ns: int) -> str:
+    from uuid import uuid5
+
+    return str(uuid5(_boot_id(), f"{pid} {started_ns}"))
+
+
 @functools.cache
 def _boot_id() -> uuid.UUID:
+    import uuid
+
     try:
         return uuid.UUID(Path("/proc/sys/kernel/random/boot_id").read_text().strip())
     except (OSError, ValueError):

@@ -70,7 +70,8 @@ impl Dump {
 
     fn stack<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Tuples<'py>> {
         let frames = (self.0.stacks.get(index)).ok_or_else(|| PyIndexError::new_err(index))?;
-        frames.iter().map(|it| profile::frame(py, it)).collect()
+        let mut texts = profile::Texts::default();
+        (frames.iter().map(|it| profile::frame(py, it, &mut texts))).collect()
     }
 
     fn select<'py>(

@@ -26,6 +26,8 @@ mod _native {
 
     #[pymodule_export]
     const MAX_RATE: u32 = engine::MAX_RATE;
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     #[pyfunction]
     fn vms_of(py: Python, pid: u32) -> PyResult<Vec<u32>> {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
 
 use beamprof_profile::{Frame, FrameKind, Labels, Mode, Profile, VmInfo};
+use foldhash::HashMap;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyString, PyTuple};
 
 /// Pid, start in nanoseconds since boot, node, release, executable and cgroups.
 pub type RawVm = (
@@ -37,7 +38,8 @@ pub fn vm(info: &VmInfo) -> RawVm {
 }
 
 pub fn to_python<'py>(py: Python<'py>, profile: &Profile) -> PyResult<Bound<'py, PyDict>> {
-    let frames = profile.samples.frames().map(|it| frame(py, it));
+    let mut texts = Texts::default();
+    let frames = (profile.samples.frames()).map(|it| frame(py, it, &mut texts));
     let label_sets = profile
         .samples
         .label_sets()
@@ -75,8 +77,17 @@ pub fn to_python<'py>(py: Python<'py>, profile: &Profile) -> PyResult<Bound<'py,
     Ok(result)
 }
 
+/// One Python string for each distinct text, so that each is stored and hashed once.
+#[derive(Default)]
+pub struct Texts<'a, 'py>(HashMap<&'a str, Bound<'py, PyString>>);
+
 /// In the order of the fields of `beamprof.Frame`.
-pub fn frame<'py>(py: Python<'py>, frame: &Frame) -> PyResult<Bound<'py, PyTuple>> {
+pub fn frame<'a, 'py>(
+    py: Python<'py>,
+    frame: &'a Frame,
+    Texts(texts): &mut Texts<'a, 'py>,
+) -> PyResult<Bound<'py, PyTuple>> {
+    let mut text = |it: &'a str| (texts.entry(it).or_insert_with(|| PyString::new(py, it))).clone();
     let kind = match frame.kind {
         FrameKind::Beam => "beam",
         FrameKind::Native => "native",
@@ -85,15 +96,15 @@ pub fn frame<'py>(py: Python<'py>, frame: &Frame) -> PyResult<Bound<'py, PyTuple
     };
     let binary = frame.code.as_ref().map(|(binary, _)| binary);
     (
-        &*frame.function,
-        kind,
-        frame.file.as_deref(),
+        text(&frame.function),
+        text(kind),
+        frame.file.as_deref().map(&mut text),
         frame.line,
         frame.inlined,
-        binary.map(|it| &it.path),
-        binary.and_then(|it| it.build_id.as_ref()),
+        binary.map(|it| text(&it.path)),
+        binary.and_then(|it| it.build_id.as_deref()).map(&mut text),
         frame.code.as_ref().map(|(_, address)| address),
-        binary.and_then(|it| it.hash.as_ref()),
+        binary.and_then(|it| it.hash.as_deref()).map(&mut text),
     )
         .into_pyobject(py)
 }

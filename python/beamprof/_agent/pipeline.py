@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 
 from beamprof._agent.guard import Guard, PluginFailed
@@ -54,7 +54,11 @@ class Resources:
                     **self._configured,
                     **self._detected.get(vm, {}),
                 }
-            samples.append(replace(sample, resource=resources[vm]))
+            samples.append(
+                Sample(
+                    sample.stack, sample.labels, sample.count, resources[vm], sample.timestamps_ns
+                )
+            )
         return replace(profile, samples=tuple(samples))
 
     def close(self) -> None:
@@ -75,7 +79,7 @@ class Processors:
     def apply(self, profile: Profile) -> Profile | None:
         """Raises :class:`PluginFailed` if a required processor does."""
         if not self._keeps_pids:
-            profile = _with_samples(profile, map(_without_pid, profile.samples))
+            profile = _without_pids(profile)
         for processor, guard, is_required in self._steps:
             try:
                 processed = guard.call(functools.partial(_process, processor, profile))
@@ -108,7 +112,7 @@ def _process(processor: Processor, profile: Profile) -> Profile | None:
         return None
     if not isinstance(result, Profile):
         raise UsageError(f"it must return a Profile or None, not {type(result).__name__}")
-    result = _with_samples(result, result.samples)
+    result = _merge_equal(result, result.samples, _content)
     _check({pair for it in result.samples for pair in (*it.labels.items(), *it.resource.items())})
     return result
 
@@ -119,17 +123,31 @@ def _check(attributes: Iterable[tuple[object, object]]) -> None:
             raise UsageError(f"{key!r} must be text or a whole number, not {type(value).__name__}")
 
 
-def _without_pid(sample: Sample) -> Sample:
-    labels = {key: value for key, value in sample.labels.items() if key != "beam.process.pid"}
-    return replace(sample, labels=labels)
+def _without_pids(profile: Profile) -> Profile:
+    """A recording's equal stacks are one object, which spares us hashing them."""
+    distinct: dict[Hashable, _Attributes] = {}
+    shorter = {}
+    for key, labels in {id(it.labels): it.labels for it in profile.samples}.items():
+        kept = {name: value for name, value in labels.items() if name != "beam.process.pid"}
+        shorter[key] = distinct.setdefault(frozenset(kept.items()), kept)
+    samples = [
+        Sample(it.stack, shorter[id(it.labels)], it.count, it.resource, it.timestamps_ns)
+        for it in profile.samples
+    ]
+    return _merge_equal(profile, samples, lambda it: (id(it.stack), id(it.labels), id(it.resource)))
 
 
-def _with_samples(profile: Profile, samples: Iterable[Sample]) -> Profile:
-    """Samples that have become equal are merged, and the total follows."""
-    groups: dict[object, list[Sample]] = {}
+def _content(sample: Sample) -> Hashable:
+    return tuple(sample.stack), frozenset(sample.labels.items()), frozenset(sample.resource.items())
+
+
+def _merge_equal(
+    profile: Profile, samples: Iterable[Sample], key: Callable[[Sample], Hashable]
+) -> Profile:
+    """The total follows the samples."""
+    groups: dict[Hashable, list[Sample]] = {}
     for it in samples:
-        key = tuple(it.stack), frozenset(it.labels.items()), frozenset(it.resource.items())
-        groups.setdefault(key, []).append(it)
+        groups.setdefault(key(it), []).append(it)
     merged = tuple(group[0] if len(group) == 1 else _merged(group) for group in groups.values())
     counters = replace(profile.counters, samples=sum(sample.count for sample in merged))
     return replace(profile, samples=merged, counters=counters)

@@ -1,10 +1,10 @@
-import difflib
 import importlib
 import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
 
+from beamprof import _native
 from beamprof._cli import commands, console
 from beamprof._cli.arguments import Parser
 from beamprof._errors import BeamprofError, UsageError
@@ -48,9 +48,7 @@ def _run(words: list[str]) -> int:
         see = " ".join(filter(None, ["beamprof", options.verb, "--help"]))
         raise UsageError(f"unknown argument {unknown[0]!r}{hint}. See `{see}`")
     if options.version:
-        from importlib import metadata
-
-        console.show(f"beamprof {metadata.version('beamprof')}")
+        console.show(f"beamprof {_native.VERSION}")
         return 0
     if options.verb is None:
         parser.print_help(sys.stderr)
@@ -61,6 +59,8 @@ def _run(words: list[str]) -> int:
 def _hint(unknown: str, parser: Parser) -> str:
     if not unknown.startswith("-"):
         return " (a command to profile goes after `--`)"
+    import difflib
+
     flags = [flag for action in parser._actions for flag in action.option_strings]
     close = difflib.get_close_matches(unknown.partition("=")[0], flags, n=1, cutoff=0.75)
     return f" (did you mean {close[0]}?)" if close else ""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -12,6 +11,7 @@ import grpc  # type: ignore[import-untyped]
 from google.protobuf.message import DecodeError
 from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
 
+from beamprof import _native
 from beamprof._config.model import Config
 from beamprof._errors import ExportError
 from beamprof._exporters import tls
@@ -75,7 +75,7 @@ class GrpcTransport:
     def _new_channel(self) -> grpc.Channel:
         config = self._config
         options = [
-            ("grpc.primary_user_agent", f"beamprof/{metadata.version('beamprof')}"),
+            ("grpc.primary_user_agent", f"beamprof/{_native.VERSION}"),
             ("grpc.use_local_subchannel_pool", 1),
         ]
         compression = grpc.Compression.Gzip if config.otlp_compression == "gzip" else None

@@ -6,13 +6,13 @@ import gzip
 import urllib.request
 from collections.abc import Callable
 from http.client import BadStatusLine
-from importlib import metadata
 from urllib.parse import unquote, urlsplit
 
 import urllib3
 from google.protobuf import any_pb2
 from google.protobuf.message import DecodeError
 
+from beamprof import _native
 from beamprof._config.model import Config
 from beamprof._errors import ConfigError, ExportError
 from beamprof._exporters import tls
@@ -43,7 +43,7 @@ class HttpTransport:
         self._title = url._replace(query="", fragment="").geturl()
         self._config, self._quote = config, quote
         self._headers = {
-            "user-agent": f"beamprof/{metadata.version('beamprof')}",
+            "user-agent": f"beamprof/{_native.VERSION}",
             **config.otlp_headers,
             "content-type": _PROTOBUF,
         }
