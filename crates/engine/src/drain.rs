@@ -17,7 +17,7 @@ use crate::follow::Follower;
 use crate::recorder::Recorder;
 
 /// Samples gather, because waking costs more than naming one.
-const BATCH_TIMES: RangeInclusive<Duration> = Duration::from_millis(20)..=Duration::from_secs(1);
+const BATCH_TIMES: RangeInclusive<Duration> = Duration::from_millis(20)..=Duration::from_secs(2);
 /// A function that is first seen in a VM's last batch can no longer be read. So a batch is at most
 /// this part of the time since a VM was attached.
 const BATCHES_PER_AGE: u32 = 50;

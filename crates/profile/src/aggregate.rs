@@ -1,8 +1,11 @@
 use std::hash::Hash;
 
-use indexmap::{IndexMap, IndexSet};
+use foldhash::fast::RandomState;
 
 use crate::Labels;
+
+type IndexMap<K, V> = indexmap::IndexMap<K, V, RandomState>;
+type IndexSet<T> = indexmap::IndexSet<T, RandomState>;
 
 /// How much an [`Aggregate`] holds.
 #[derive(Clone, Copy, Debug)]
@@ -109,7 +112,7 @@ impl<F: Hash + Eq + Clone> Aggregate<F> {
             .count_within(stack, &fewest, limits, SHARE_WITHOUT_PID)
             .or_else(|| self.count_within(&other, &without_pid, limits, 100))
             // There are only as many of these as VMs times activities.
-            .unwrap_or_else(|| self.count(&other, &fewest));
+            .unwrap_or_else(|| self.count(&other, &[None], &fewest));
         (entry, false)
     }
 
@@ -120,10 +123,10 @@ impl<F: Hash + Eq + Clone> Aggregate<F> {
         limits: &Limits,
         percent: usize,
     ) -> Option<usize> {
-        let frames: Option<Box<[u32]>> = stack
-            .iter()
+        let known: Vec<_> = (stack.iter())
             .map(|frame| Some(self.frames.get_index_of(frame)? as u32))
             .collect();
+        let frames: Option<Box<[u32]>> = known.iter().copied().collect();
         let stack_index = frames
             .as_ref()
             .and_then(|frames| self.stacks.get_index_of(frames));
@@ -143,13 +146,13 @@ impl<F: Hash + Eq + Clone> Aggregate<F> {
                 || *labels == labels.fewest())
             && (stack_index.is_some() || has_room(self.stack_slots, limits.stack_slots))
             && (frames.is_some() || has_room(self.frames.len(), limits.frames));
-        fits.then(|| self.count(stack, labels))
+        fits.then(|| self.count(stack, &known, labels))
     }
 
-    fn count(&mut self, stack: &[F], labels: &Labels) -> usize {
-        let stack = stack
-            .iter()
-            .map(|frame| self.intern(frame.clone()))
+    /// `known` has the index of each frame that is stored already.
+    fn count(&mut self, stack: &[F], known: &[Option<u32>], labels: &Labels) -> usize {
+        let stack = (stack.iter().zip(known))
+            .map(|(frame, index)| index.unwrap_or_else(|| self.intern(frame.clone())))
             .collect();
         let key = (
             self.intern_stack(stack),

@@ -52,6 +52,8 @@ pub struct CodeIndex {
     clock: fn() -> u64,
     commits: Commits,
     slots: Vec<Slot>,
+    /// Those of `slots`. Searching these few bytes misses the CPU's caches far less.
+    ranges: Vec<Range<u64>>,
     /// Modules that were purged within the settling time, oldest first.
     purged: Vec<Slot>,
     functions_read: usize,
@@ -61,13 +63,14 @@ pub struct CodeIndex {
 
 impl CodeIndex {
     pub fn new(release: Release, table: RangeTable, clock: fn() -> u64) -> Self {
-        let (slots, purged) = Default::default();
+        let (slots, ranges, purged) = Default::default();
         Self {
             release,
             table,
             clock,
             commits: Commits::default(),
             slots,
+            ranges,
             purged,
             functions_read: 0,
             blind_since: None,
@@ -105,7 +108,7 @@ impl CodeIndex {
             self.slots.iter_mut().for_each(|slot| slot.module = None);
             self.functions_read = 0;
         }
-        if !ranges.iter().eq(self.slots.iter().map(|slot| &slot.range)) {
+        if ranges != self.ranges {
             self.update(memory, ranges);
         }
     }
@@ -118,6 +121,7 @@ impl CodeIndex {
             ..slot
         };
         let mut old = std::mem::take(&mut self.slots).into_iter().peekable();
+        self.ranges.clone_from(&ranges);
         for range in ranges {
             let is_passed = |slot: &Slot| slot.range.start < range.end && slot.range != range;
             self.purged
@@ -163,12 +167,10 @@ impl CodeIndex {
         sample: &Header,
         address: u64,
     ) -> Lookup {
-        let after = self
-            .slots
-            .partition_point(|slot| slot.range.start <= address);
+        let after = self.ranges.partition_point(|it| it.start <= address);
         let Some(index) = after
             .checked_sub(1)
-            .filter(|&index| self.slots[index].range.contains(&address))
+            .filter(|&index| self.ranges[index].contains(&address))
         else {
             return self.lookup_purged(address);
         };

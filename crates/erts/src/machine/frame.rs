@@ -63,15 +63,12 @@ impl FrameAnalysis {
             Cpu::Aarch64 => Graph::discover::<aarch64::Operands>(memory, &code, &entries),
         };
         let mut runs: Vec<Run> = Vec::new();
-        for (address, (end, bytes)) in graph.frame_sizes(&entries) {
+        for (addresses, bytes) in graph.frame_sizes(&entries) {
             match runs.last_mut() {
-                Some(run) if run.addresses.end == address && run.bytes == bytes => {
-                    run.addresses.end = end
+                Some(run) if run.addresses.end == addresses.start && run.bytes == bytes => {
+                    run.addresses.end = addresses.end
                 }
-                _ => runs.push(Run {
-                    addresses: address..end,
-                    bytes,
-                }),
+                _ => runs.push(Run { addresses, bytes }),
             }
         }
         Some(Self {

@@ -1,9 +1,10 @@
 //! A function's flow of control, and what it does to the Erlang stack pointer.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::ops::Range;
 
 use beamprof_process::Memory;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::code::{Code, Instruction};
 
@@ -79,6 +80,7 @@ pub fn jump_table(memory: &dyn Memory, address: Option<u64>, count: Option<u64>)
 }
 
 struct Linked {
+    address: u64,
     node: Node,
     falls_through: bool,
     jumps: Vec<u64>,
@@ -87,8 +89,10 @@ struct Linked {
 /// The instructions that can be reached from a function's entries.
 #[derive(Default)]
 pub struct Graph {
-    nodes: HashMap<u64, Linked>,
-    jump_targets: BTreeSet<u64>,
+    nodes: Vec<Linked>,
+    /// Indices into `nodes`, by address.
+    places: HashMap<u64, usize>,
+    jump_targets: HashSet<u64>,
 }
 
 /// An address, and the frame size there. The first is the function's header.
@@ -100,9 +104,8 @@ impl Graph {
         let mut pending = entries.map(|(address, _)| address).to_vec();
         while let Some(mut address) = pending.pop() {
             let mut describer = D::default();
-            while let Some(instruction) = code
-                .decode::<D::Instruction>(address)
-                .filter(|_| !graph.nodes.contains_key(&address))
+            while !graph.places.contains_key(&address)
+                && let Some(instruction) = code.decode::<D::Instruction>(address)
             {
                 let mut node = describer.describe(memory, code, &instruction);
                 let mut jumps = std::mem::take(&mut node.jump_table);
@@ -114,11 +117,13 @@ impl Graph {
                     .fall_through()
                     .filter(|_| address != entries[0].0);
                 let linked = Linked {
+                    address,
                     node,
                     falls_through: next.is_some(),
                     jumps,
                 };
-                graph.nodes.insert(address, linked);
+                graph.places.insert(address, graph.nodes.len());
+                graph.nodes.push(linked);
                 let Some(next) = next else { break };
                 address = next;
             }
@@ -128,34 +133,35 @@ impl Graph {
 
     /// By the return address of the call.
     pub fn call_constants(&self) -> HashMap<u64, u64> {
-        let nodes = self.nodes.values().map(|it| &it.node);
+        let nodes = self.nodes.iter().map(|it| &it.node);
         nodes
             .filter_map(|node| Some((node.next, node.constant?)))
             .collect()
     }
 
-    /// Each instruction's end, and the frame size before it.
+    /// Each instruction's addresses, in order, and the frame size before it.
     ///
     /// A call that raises does not return, and the code after it can have another frame size.
     /// Such code is always jumped to, so where there is a jump, it is believed first.
-    pub fn frame_sizes(&self, entries: &Entries) -> BTreeMap<u64, (u64, i64)> {
+    pub fn frame_sizes(&self, entries: &Entries) -> Vec<(Range<u64>, i64)> {
         let on_erlang_stack = |bytes| State {
             bytes,
             on_c_stack: false,
         };
-        let mut sizes = BTreeMap::new();
+        let mut sizes = vec![None; self.nodes.len()];
         let mut certain = (entries.map(|(at, bytes)| (at, on_erlang_stack(bytes)))).to_vec();
         let mut doubtful = BTreeMap::new();
         while let Some((address, before)) = certain.pop().or_else(|| doubtful.pop_first()) {
-            let Some(Linked {
+            let Some(&index) = self.places.get(&address).filter(|&&it| sizes[it].is_none()) else {
+                continue;
+            };
+            let Linked {
                 node,
                 falls_through,
                 jumps,
-            }) = (self.nodes.get(&address)).filter(|_| !sizes.contains_key(&address))
-            else {
-                continue;
-            };
-            sizes.insert(address, (node.next, before.bytes));
+                ..
+            } = &self.nodes[index];
+            sizes[index] = Some(before.bytes);
             let Some(after) = before.after(node.effect) else {
                 continue;
             };
@@ -167,13 +173,17 @@ impl Graph {
                 certain.push((node.next, after));
             }
         }
-        sizes
+        let mut reached: Vec<_> = (self.nodes.iter().zip(sizes))
+            .filter_map(|(it, bytes)| Some((it.address..it.node.next, bytes?)))
+            .collect();
+        reached.sort_by_key(|(addresses, _)| addresses.start);
+        reached
     }
 
     fn leads_to_jump_target(&self, mut address: u64) -> bool {
         while !self.jump_targets.contains(&address) {
-            match self.nodes.get(&address) {
-                Some(Linked { node, .. }) if node.is_padding => address = node.next,
+            match self.places.get(&address).map(|&it| &self.nodes[it].node) {
+                Some(node) if node.is_padding => address = node.next,
                 _ => return false,
             }
         }
