@@ -8,7 +8,7 @@ from pathlib import Path
 
 import beamprof
 import pytest
-from support import builds, cli, stuck
+from support import builds, cli, proc, stuck
 from support.stacks import Oracle, assert_share, names, of_process
 from support.vm import wait_for_samples
 
@@ -21,12 +21,9 @@ def record(vm, samples):
     return profiler.profile
 
 
-def threads(pid):
-    return list(Path(f"/proc/{pid}/task").iterdir())
-
-
 def cpu_time_ns(pid):
-    return sum(int((it / "schedstat").read_text().split()[0]) for it in threads(pid))
+    files = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(it.read_text().split()[0]) for it in files)
 
 
 def test_a_command_with_no_capabilities(build, code_for, tmp_path):
@@ -109,9 +106,9 @@ def test_a_killed_profiler_stops_no_thread_and_loses_no_signal(new_vm, tmp_path)
             cli.wait_until_sampling(profiler.pid)
             time.sleep(0.05 + round / 200)
             os.kill(profiler.pid, signal.SIGKILL)
-        statuses = [(it / "status").read_text() for it in threads(vm.pid)]
-        assert not any("stop)" in it or "(stopped)" in it for it in statuses)
-        assert all("TracerPid:\t0\n" in it for it in statuses)
+        statuses = proc.thread_statuses(vm.pid)
+        assert not any("stop" in it["State"] for it in statuses)
+        assert {it["TracerPid"] for it in statuses} == {"0"}
 
     vm.eval("harness:stop()")
     sent, received = vm.eval("signals:counts()")

@@ -102,8 +102,7 @@ def dump(
         raise UsageError(f"processes sort by {', '.join(ORDERS)}, not by {sort!r}")
     check_limit(limit)
     wanted = _target.checked_processes(process)
-    if (pid is not None) + (node is not None) + (core is not None) > 1:
-        raise UsageError("there is more than one target. Give a pid, a node or a core")
+    _target.check_one("a pid, a node or a core", pid, node, core)
     if core is not None:
         return Census.of_core(core, exe, wanted).dump(sort, limit)
     if exe is not None:

@@ -54,10 +54,7 @@ class Profiler:
         mode: Mode = "cpu",
         sampler: Sampler = "auto",
     ) -> None:
-        if (pid is not None) + (node is not None) + all_vms + (command is not None) > 1:
-            raise UsageError(
-                "there is more than one target. Give pids, a node, all VMs or a command"
-            )
+        _target.check_one("pids, a node, all VMs or a command", pid, node, bool(all_vms), command)
         if type(rate) is not int or not 1 <= rate <= _native.MAX_RATE:
             raise UsageError(f"the rate must be between 1 and {_native.MAX_RATE} Hz, not {rate!r}")
         if command is not None and (isinstance(command, str) or not command):

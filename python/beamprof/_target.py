@@ -11,6 +11,14 @@ _MAX_PID = 2**22
 _NO_VM = "no BEAM VM is running. Start one, or let beamprof do it: beamprof record -- COMMAND"
 
 
+def check_one(choices: str, *targets: object) -> bool:
+    """Whether a target was given. Those that were not are ``None`` or ``False``."""
+    given = sum(it is not None and it is not False for it in targets)
+    if given > 1:
+        raise UsageError(f"there is more than one target. Give {choices}")
+    return given == 1
+
+
 def checked_pids(pid: int | Iterable[int]) -> list[int]:
     pids = list(pid) if isinstance(pid, Iterable) and not isinstance(pid, str) else [pid]
     if not pids:

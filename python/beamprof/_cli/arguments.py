@@ -1,10 +1,12 @@
 """Options that commands share."""
 
 import argparse
+import math
 import re
 from typing import NoReturn
 
 from beamprof._errors import UsageError
+from beamprof._profiler import DEFAULT_RATE, SAMPLERS
 
 _SECONDS_PER_UNIT = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
@@ -47,3 +49,28 @@ def add_target(
     later = ", also those that start later" if can_start else ""
     group.add_argument("--all", action="store_true", help=f"every VM{later}")
     return group
+
+
+def add_sampling(parser: argparse.ArgumentParser, *, until: str, rate_of: str) -> None:
+    parser.add_argument(
+        "-d",
+        "--duration",
+        type=duration,
+        default=math.inf,
+        help=f"such as 10, 10s or 2m (default: until {until} or the target exits)",
+    )
+    parser.add_argument(
+        "-r",
+        "--rate",
+        type=whole_number,
+        default=DEFAULT_RATE,
+        metavar="HZ",
+        help=f"samples per second of {rate_of} (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--sampler",
+        choices=SAMPLERS,
+        default="auto",
+        help="ptrace needs no eBPF, but pauses running threads; auto falls back to it only for "
+        "a command (default: %(default)s)",
+    )

@@ -8,12 +8,12 @@ import logging
 import signal
 from typing import Any
 
+from beamprof import _target
 from beamprof._agent.agent import Agent
 from beamprof._cli import arguments, console
 from beamprof._cli.signals import Signals
 from beamprof._config import sources
 from beamprof._config.model import Config
-from beamprof._errors import UsageError
 
 _FLAGS = [setting for setting in dataclasses.fields(Config) if setting.metadata.get("flag")]
 
@@ -68,11 +68,9 @@ def _overrides(options: argparse.Namespace, command: list[str] | None) -> dict[s
         for it in _FLAGS
         if (value := getattr(options, it.name)) is not None
     }
-    targets = [options.pid, options.node, options.all or None, command]
-    given = sum(target is not None for target in targets)
-    if given > 1:
-        raise UsageError("there is more than one target. Give pids, a node, all VMs or a command")
-    return overrides | {"pid": options.pid, "node": options.node} if given else overrides
+    targets = options.pid, options.node, options.all, command
+    is_given = _target.check_one("pids, a node, all VMs or a command", *targets)
+    return overrides | {"pid": options.pid, "node": options.node} if is_given else overrides
 
 
 def _flag(name: str) -> str:

@@ -59,10 +59,8 @@ def _has_failure(findings: list[Finding]) -> bool:
 
 
 def _chosen_vms(options: argparse.Namespace) -> list[Vm]:
-    given = (options.pid is not None) + (options.node is not None)
-    if given + options.all > 1:
-        raise UsageError("there is more than one target. Give pids, a node or all VMs")
-    if not given:
+    is_given = _target.check_one("pids, a node or all VMs", options.pid, options.node, options.all)
+    if options.all or not is_given:
         return find_vms()
     if options.node is not None:
         return [describe(_target.by_node(options.node))]

@@ -51,8 +51,8 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
 def run(options: argparse.Namespace, command: list[str] | None) -> int:
     if command is not None:
         raise UsageError("dump starts no command. Start it yourself, and give its --pid")
-    if sum(it is not None for it in (options.pid, options.node, options.core)) + options.all > 1:
-        raise UsageError("there is more than one target. Give pids, a node, all VMs or a core")
+    targets = options.pid, options.node, options.all, options.core
+    _target.check_one("pids, a node, all VMs or a core", *targets)
     if options.exe is not None and options.core is None:
         raise UsageError("--exe is only needed with --core")
     _dump.check_limit(options.limit)

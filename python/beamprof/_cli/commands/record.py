@@ -16,7 +16,7 @@ from beamprof._cli import arguments, console
 from beamprof._cli.signals import Signals
 from beamprof._errors import OutputError
 from beamprof._profile import Profile
-from beamprof._profiler import DEFAULT_RATE, MODES, SAMPLERS, Profiler
+from beamprof._profiler import MODES, Profiler
 from beamprof._summary import summary
 
 _PROGRESS_SECONDS = 0.5
@@ -31,21 +31,7 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
         allow_abbrev=False,
     )
     arguments.add_target(parser)
-    parser.add_argument(
-        "-d",
-        "--duration",
-        type=arguments.duration,
-        default=math.inf,
-        help="such as 10, 10s or 2m (default: until Ctrl-C or the target exits)",
-    )
-    parser.add_argument(
-        "-r",
-        "--rate",
-        type=arguments.whole_number,
-        default=DEFAULT_RATE,
-        metavar="HZ",
-        help="samples per second of CPU time, or of each process (default: %(default)s)",
-    )
+    arguments.add_sampling(parser, until="Ctrl-C", rate_of="CPU time, or of each process")
     parser.add_argument(
         "--process",
         action="append",
@@ -57,13 +43,6 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
         choices=MODES,
         default="cpu",
         help="wall samples processes whether they run or wait (default: %(default)s)",
-    )
-    parser.add_argument(
-        "--sampler",
-        choices=SAMPLERS,
-        default="auto",
-        help="ptrace needs no eBPF, but pauses running threads; auto falls back to it only for "
-        "a command (default: %(default)s)",
     )
     parser.add_argument(
         "-o",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import math
 import os
 import shutil
 import sys
@@ -16,7 +15,7 @@ from beamprof import _target
 from beamprof._cli import arguments, console
 from beamprof._cli.signals import Signals
 from beamprof._errors import UsageError
-from beamprof._profiler import DEFAULT_RATE, SAMPLERS, Profiler
+from beamprof._profiler import Profiler
 
 _SHORTEST_INTERVAL = 0.1
 _WINDOW_SECONDS = 5
@@ -33,30 +32,13 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
         allow_abbrev=False,
     )
     arguments.add_target(parser)
+    arguments.add_sampling(parser, until="you quit", rate_of="CPU time")
     parser.add_argument(
         "-i",
         "--interval",
         type=arguments.duration,
         default=1,
         help="the time between updates (default: 1s)",
-    )
-    parser.add_argument(
-        "-d",
-        "--duration",
-        type=arguments.duration,
-        default=math.inf,
-        help="such as 10, 10s or 2m (default: until you quit or the target exits)",
-    )
-    parser.add_argument(
-        "-r",
-        "--rate",
-        type=arguments.whole_number,
-        default=DEFAULT_RATE,
-        metavar="HZ",
-        help="samples per second of CPU time (default: %(default)s)",
-    )
-    parser.add_argument(
-        "--sampler", choices=SAMPLERS, default="auto", help="as for `record` (default: %(default)s)"
     )
 
 
