@@ -20,31 +20,32 @@ DEBUG_FILES = Path("/usr/lib/debug")
 CLONE_NEWNS = 0x20000
 
 
-def _agent(pid, receiver):
-    options = ["--rate", 99, "--interval", f"{WINDOW}s", "--otlp-endpoint", receiver.endpoint]
+def _agent(pid, receiver, rate=99):
+    options = ["--rate", rate, "--interval", f"{WINDOW}s", "--otlp-endpoint", receiver.endpoint]
     return sampling(cli.start("agent", "--pid", pid, *options))
+
+
+def _show_shares(name, pid, profilers):
+    pids = [pid, *(it.pid for it in profilers.values())]
+    marks = [[cpu_seconds(it) for it in pids]]
+    for _ in range(12):
+        time.sleep(WINDOW)
+        marks.append([cpu_seconds(it) for it in pids])
+    windows = [[b - a for a, b in zip(*pair, strict=True)] for pair in itertools.pairwise(marks)]
+    show(f"{name}: the target, of one CPU", [100 * it[0] / WINDOW for it in windows], "%", 0)
+    for column, command in enumerate(profilers, 1):
+        shares = [100 * it[column] / it[0] for it in windows]
+        show(f"{name}: {command}, of the target's, first 50 s", shares[:5], "%")
+        show(f"{name}: {command}, of the target's, later", shares[5:], "%")
 
 
 def cpu(bench):
     for name, workload in bench.workloads():
-        with (
-            workload() as pid,
-            HttpMock() as receiver,
-            bench.record("--pid", pid) as record,
-            _agent(pid, receiver) as agent,
-        ):
-            marks = []
-            for _ in range(10):
-                marks.append([cpu_seconds(it) for it in (pid, record.pid, agent.pid)])
-                time.sleep(WINDOW)
-        windows = [
-            [b - a for a, b in zip(*pair, strict=True)] for pair in itertools.pairwise(marks)
-        ]
-        show(f"{name}: the target, of one CPU", [100 * it[0] / WINDOW for it in windows], "%", 0)
-        for column, command in enumerate(["record", "agent"], 1):
-            shares = [100 * it[column] / it[0] for it in windows]
-            show(f"{name}: {command}, of the target's, first 50 s", shares[:5], "%")
-            show(f"{name}: {command}, of the target's, later", shares[5:], "%")
+        with workload() as pid, HttpMock() as receiver:
+            with bench.record("--pid", pid) as record:
+                _show_shares(name, pid, {"record": record})
+            with _agent(pid, receiver) as agent, _agent(pid, receiver, rate=19) as slow_agent:
+                _show_shares(name, pid, {"agent": agent, "agent at 19 Hz": slow_agent})
 
     with bench.vm("+sbwt", "none") as idle, bench.record("--pid", idle.pid) as record:
         time.sleep(2)

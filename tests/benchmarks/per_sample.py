@@ -7,6 +7,7 @@ import os
 import time
 
 from support import bpf
+from support.vm import wait_until
 
 from benchmarks.bench import ROUNDS, show
 
@@ -19,7 +20,7 @@ def run(bench):
         with bench.vm() as vm:
             call = f"traps, deep, [{frames - 3}, mutual]"
             worker = vm.eval(f"harness:start({call})" if named else f"spawn({call})")
-            assert max(map(len, vm.stacks(worker))) == frames
+            wait_until(lambda: max(map(len, vm.stacks(worker))) == frames)
             yield vm.pid
 
     workloads = {

@@ -54,10 +54,12 @@ pub fn stack(
     sample: &SampleView,
 ) -> (Vec<RawFrame>, Activity) {
     let kernel = sample.kernel_frames.iter().enumerate();
+    let expected = kernel.len() + sample.native_frames.len() + sample.stack_words.len();
+    let mut frames = Vec::with_capacity(expected + 2);
     // All but the first are return addresses.
-    let mut frames: Vec<_> = kernel
-        .map(|(index, address)| RawFrame::Kernel(address.wrapping_sub(index.min(1) as u64)))
-        .collect();
+    frames.extend(
+        kernel.map(|(index, address)| RawFrame::Kernel(address.wrapping_sub(index.min(1) as u64))),
+    );
 
     let mut native: Vec<_> = sample
         .native_frames

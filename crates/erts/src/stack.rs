@@ -7,17 +7,10 @@ use beamprof_unwind::{Cpu, Header, Outcome, Place, SampleView, StackWord, UNALIG
 
 use crate::code::{FUNCTION_ENTRY, Function, Lookup};
 use crate::machine::{FrameSize, Link, Purpose, RuntimeCall, SavedIn, aarch64};
-use crate::{Activity, Resolver};
+use crate::{Activity, Location, Resolver};
 
 /// Addresses whose analysis is remembered. Shared code has about 2,000 instructions.
 const MAX_REMEMBERED_CALLS: usize = 1 << 12;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Location {
-    pub function: Arc<str>,
-    pub file: Option<Arc<str>>,
-    pub line: Option<u32>,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Frame {
@@ -59,7 +52,7 @@ impl Resolver {
             memory,
             header: sample.header,
             words: sample.stack_words,
-            frames: Vec::new(),
+            frames: Vec::with_capacity(sample.stack_words.len() + 2),
             activity: Activity::Erlang,
         };
         if sample.place != Place::OtherThread

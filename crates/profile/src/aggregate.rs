@@ -126,7 +126,8 @@ impl<F: Hash + Eq + Clone> Aggregate<F> {
         let known: Vec<_> = (stack.iter())
             .map(|frame| Some(self.frames.get_index_of(frame)? as u32))
             .collect();
-        let frames: Option<Box<[u32]>> = known.iter().copied().collect();
+        let frames: Option<Box<[u32]>> = (!known.contains(&None))
+            .then(|| known.iter().map(|it| it.unwrap_or_default()).collect());
         let stack_index = frames
             .as_ref()
             .and_then(|frames| self.stacks.get_index_of(frames));
@@ -154,10 +155,9 @@ impl<F: Hash + Eq + Clone> Aggregate<F> {
         let stack = (stack.iter().zip(known))
             .map(|(frame, index)| index.unwrap_or_else(|| self.intern(frame.clone())))
             .collect();
-        let key = (
-            self.intern_stack(stack),
-            self.label_sets.insert_full(labels.clone()).0 as u32,
-        );
+        let labels_index = (self.label_sets.get_index_of(labels))
+            .unwrap_or_else(|| self.label_sets.insert_full(labels.clone()).0);
+        let key = (self.intern_stack(stack), labels_index as u32);
         self.add_to_entry(key, 1)
     }
 

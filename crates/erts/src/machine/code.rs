@@ -34,6 +34,10 @@ impl Code {
         })
     }
 
+    pub fn length(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub fn contains(&self, address: u64) -> bool {
         address.wrapping_sub(self.start) < self.bytes.len() as u64
     }

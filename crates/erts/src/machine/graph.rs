@@ -9,6 +9,8 @@ use foldhash::{HashMap, HashSet};
 use super::code::{Code, Instruction};
 
 const MAX_JUMP_TABLE_ENTRIES: u64 = 1 << 16;
+const TYPICAL_INSTRUCTION_BYTES: usize = 4;
+const MAX_RESERVED_BYTES: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StackEffect {
@@ -100,7 +102,10 @@ pub type Entries = [(u64, i64); 3];
 
 impl Graph {
     pub fn discover<D: Describer>(memory: &dyn Memory, code: &Code, entries: &Entries) -> Self {
+        let instructions = code.length().min(MAX_RESERVED_BYTES) / TYPICAL_INSTRUCTION_BYTES;
         let mut graph = Self::default();
+        graph.nodes.reserve(instructions);
+        graph.places.reserve(instructions);
         let mut pending = entries.map(|(address, _)| address).to_vec();
         while let Some(mut address) = pending.pop() {
             let mut describer = D::default();
