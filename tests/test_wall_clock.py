@@ -1,5 +1,8 @@
 """Wall-clock profiles, against the times that the processes measure themselves."""
 
+import contextlib
+import functools
+import os
 import re
 import time
 
@@ -12,19 +15,40 @@ from support.vm import Variant, wait_until
 STATUS = "beam.process.status"
 
 
+@pytest.fixture
+def punctual_vm(new_vm):
+    """A scheduler that spins gives way to other tests at each turn, and its timers end late."""
+    flags = ["+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"]
+    return functools.partial(new_vm, *flags, through=["nice", "-n", "-10"])
+
+
+@contextlib.contextmanager
+def ahead_of_the_vm():
+    """Threads inherit it. A profiler that waits for the VM's CPU sees it mostly at rest."""
+    before = os.getpriority(os.PRIO_PROCESS, 0)
+    os.setpriority(os.PRIO_PROCESS, 0, -20)
+    try:
+        yield
+    finally:
+        os.setpriority(os.PRIO_PROCESS, 0, before)
+
+
 def record(vm, process, seconds, **options):
     """With the share of its time that the process says it spent in its first place."""
     wait_until(lambda: vm.eval(f"ets:whereis({process}) =/= undefined"))
-    with beamprof.Profiler(vm.pid, mode="wall", process=process, **options) as profiler:
+    profiler = beamprof.Profiler(vm.pid, mode="wall", process=process, **options)
+    with ahead_of_the_vm(), profiler:
         before = vm.eval(f"waiter:times({process})")
         time.sleep(seconds)
+        # On a slow machine the rate is lowered.
+        wait_until(lambda: profiler.sample_count >= 800)
         after = vm.eval(f"waiter:times({process})")
     first, second = (late - early for early, late in zip(before, after, strict=True))
     return profiler.profile, first / (first + second)
 
 
-def test_a_process_that_waits_three_to_one(new_vm, build):
-    vm = new_vm(variant=build)
+def test_a_process_that_waits_three_to_one(punctual_vm, build):
+    vm = punctual_vm(variant=build)
     vm.start("waiter", "three_to_one")
     # If the machine stalls, the process does not keep its ratio. The profile must be right anyway.
     for _ in range(3):
@@ -56,13 +80,14 @@ def test_a_process_that_waits_three_to_one(new_vm, build):
 
 
 @pytest.mark.parametrize("sampler", ["auto", "ebpf"])
-def test_a_process_that_runs_and_waits(new_vm, sampler):
-    vm = new_vm()
+def test_a_process_that_runs_and_waits(punctual_vm, sampler):
+    vm = punctual_vm()
     vm.start("waiter", "half_busy")
     profile, measured = record(vm, "half_busy", 3, rate=299, sampler=sampler)
 
     running = labelled(profile, STATUS, "running")
     working = count(running) + count(labelled(profile, STATUS, "runnable"))
+    print(f"{count(running)} running and {working} working of {profile.counters.samples}")
     assert working / profile.counters.samples == pytest.approx(measured, abs=0.1)
     if sampler == "ebpf":
         assert {tuple(names(it)) for it in running} == {("[unwind failed: thread not paused]",)}
@@ -76,8 +101,8 @@ def test_a_process_that_runs_and_waits(new_vm, sampler):
         assert count(within(profile, "chain:root/1")) > 0.7 * count(running)
 
 
-def test_short_lived_processes_are_found_by_initial_call(new_vm):
-    vm = new_vm("+P", "32768")
+def test_short_lived_processes_are_found_by_initial_call(punctual_vm):
+    vm = punctual_vm("+P", "32768")
     with beamprof.Profiler(vm.pid, mode="wall", process="waiter:request/0") as profiler:
         vm.start("waiter", "requests")
         profiler.snapshot(reset=True)

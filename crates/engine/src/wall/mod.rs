@@ -4,6 +4,7 @@ mod pace;
 mod watchlist;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use beamprof_erts::census::{Census, ProcessTable, Status, Wanted};
 use beamprof_erts::{Activity, Layout};
@@ -24,8 +25,11 @@ const STACKS: Wanted = Wanted {
     heap: false,
 };
 const ROUNDS: usize = 6;
-/// The first tick also names all code. Unless it takes this long, a second one is the measure.
+/// The first tick also names all code. Unless it takes this long, later ones are the measure.
 const COSTLY_TICK: u64 = 300_000_000;
+
+/// A process's stack and labels, and when it was seen.
+type Sighting = (Arc<[RawFrame]>, Labels, u64);
 
 pub struct WallClock {
     pub pace: Pace,
@@ -52,9 +56,10 @@ impl WallClock {
 
     /// Sets the period by what a tick costs. Should that grow, later ticks stand for several.
     pub fn start(&mut self, scene: &mut Scene) {
-        let mut cost = self.sample_all(scene, &mut Stretch::default(), 1);
+        let mut cost = self.sample_all(scene).1;
         if cost < COSTLY_TICK || !scene.filter.keeps_all() {
-            cost = self.sample_all(scene, &mut Stretch::default(), 1);
+            // The first process that is found running also costs the unwind tables.
+            cost = self.sample_all(scene).1.min(self.sample_all(scene).1);
         }
         self.pace = Pace::new(self.pace.period, cost);
     }
@@ -63,19 +68,24 @@ impl WallClock {
         if !self.pace.time_to_next().is_zero() {
             return;
         }
-        let (counted, lost) = self.pace.begin_tick();
-        let before = stretch.counters.samples;
-        let cost = self.sample_all(scene, stretch, counted);
-        stretch.counters.lost += (stretch.counters.samples - before) / counted * lost;
-        self.pace.end_tick(cost);
+        // A running thread can be slow to pause. That time is this tick's: given to the next one, it
+        // would be moved from running to waiting.
+        let (sightings, cost) = self.sample_all(scene);
+        let (counted, lost) = self.pace.count_periods();
+        let started = thread_cpu_time();
+        for (stack, labels, time) in &sightings {
+            stretch.add(stack, labels, *time, counted);
+        }
+        stretch.counters.lost += sightings.len() as u64 * lost;
+        self.pace.end_tick(cost + thread_cpu_time() - started);
     }
 
     pub fn notice(&self) -> Option<String> {
         (self.pace).notice(self.watches.values().map(|it| it.1.len()).sum())
     }
 
-    /// Gives the CPU time that it took.
-    fn sample_all(&mut self, scene: &mut Scene, stretch: &mut Stretch, count: u64) -> u64 {
+    /// Also gives the CPU time that it took.
+    fn sample_all(&mut self, scene: &mut Scene) -> (Vec<Sighting>, u64) {
         let Scene {
             vms,
             shared,
@@ -83,7 +93,7 @@ impl WallClock {
         } = scene;
         self.watches
             .retain(|id, _| vms.iter().any(|vm| vm.id == *id));
-        let mut cost = 0;
+        let (mut sightings, mut cost) = (Vec::new(), 0);
         for vm in vms.iter_mut() {
             let (inspector, watchlist) =
                 (self.watches.entry(vm.id)).or_insert_with(|| watch(vm, self.may_pause));
@@ -100,14 +110,14 @@ impl WallClock {
                     watchlist.choose(seen.reading.address);
                 }
                 if filter.keeps_reading(layout, &seen.reading) {
-                    let missing = [RawFrame::Failed(why_no_stack(&seen, self.may_pause))];
-                    let stack = seen.stack.as_deref().unwrap_or(&missing);
-                    stretch.add(stack, &labels(ids, layout, &seen), time, count);
+                    let missing = || [RawFrame::Failed(why_no_stack(&seen, self.may_pause))].into();
+                    let stack = seen.stack.clone().unwrap_or_else(missing);
+                    sightings.push((stack, labels(ids, layout, &seen), time));
                 }
             });
             cost += thread_cpu_time() - started + inspector.threads.take_cpu_time();
         }
-        cost
+        (sightings, cost)
     }
 }
 

@@ -42,7 +42,7 @@ impl Pace {
     }
 
     /// Gives the periods that this tick stands for, and those that are lost.
-    pub fn begin_tick(&mut self) -> (u64, u64) {
+    pub fn count_periods(&mut self) -> (u64, u64) {
         let periods = self.ticker.tick();
         self.counts = (self.counts.0 + periods, self.counts.1 + self.put_off);
         let earned = (periods * self.period / TIME_PER_COST) as i64;
