@@ -32,6 +32,7 @@ pub fn runtime_call(code: &Code, address: u64, fields: &ProcessFields) -> Option
         Continue((!switches_process(it)).then_some(()))
     });
     let purpose = match (resumes, blames_current) {
+        (Some(()), _) if is_about_to_set(code, address, fields.resume_address) => return None,
         (Some(()), _) => Purpose::Scheduler,
         (None, Some(())) => Purpose::NativeFunction,
         (None, None) => Purpose::Helper,
@@ -46,9 +47,7 @@ pub fn runtime_call(code: &Code, address: u64, fields: &ProcessFields) -> Option
 /// Whether a store to it leads straight here. Code cannot be read backwards, so each start is tried.
 fn has_set_resume_address(code: &Code, address: u64, fields: &ProcessFields) -> bool {
     const LONGEST_WAY_BYTES: u64 = 128;
-    let is_store = |it: Instruction| {
-        it.op0_kind() == OpKind::Memory && moves_field(&it, fields.resume_address)
-    };
+    let is_store = |it: Instruction| stores_field(&it, fields.resume_address);
     let leads_here = |start| {
         code.explore(start, (), |it: &Instruction, ()| match it.flow_control() {
             _ if it.next_ip() == address => Break(()),
@@ -58,6 +57,25 @@ fn has_set_resume_address(code: &Code, address: u64, fields: &ProcessFields) -> 
     };
     (address.saturating_sub(LONGEST_WAY_BYTES)..address)
         .any(|start| code.decode(start).is_some_and(is_store) && leads_here(start).is_some())
+}
+
+/// A process that is being scheduled out saves its stack first, and its resume address later.
+fn is_about_to_set(code: &Code, address: u64, field: u32) -> bool {
+    let store = code.explore(address, (), |it: &Instruction, ()| {
+        if stores_field(it, field) {
+            return Break(());
+        }
+        let has_one_way = matches!(
+            it.flow_control(),
+            FlowControl::Next | FlowControl::UnconditionalBranch
+        );
+        Continue(has_one_way.then_some(()))
+    });
+    store.is_some()
+}
+
+fn stores_field(instruction: &Instruction, index: u32) -> bool {
+    instruction.op0_kind() == OpKind::Memory && moves_field(instruction, index)
 }
 
 fn loads_field(instruction: &Instruction, index: u32) -> bool {
@@ -72,4 +90,16 @@ fn moves_field(instruction: &Instruction, index: u32) -> bool {
 
 fn switches_process(instruction: &Instruction) -> bool {
     instruction.mnemonic() == Mnemonic::Mov && instruction.op0_register() == Register::R13
+}
+
+#[test]
+fn a_field_is_stale_from_the_jump_that_leads_to_its_store() {
+    let (jump, data, store) = ([0xeb, 1], [0xcc], [0x49, 0x89, 0x55, 0x10]);
+    let bytes: Vec<u8> = [&jump[..], &data, &store, &[0x90, 0xc3]].concat();
+    let start = bytes.as_ptr() as u64;
+    let memory = beamprof_process::LiveProcess::open(std::process::id()).unwrap();
+    let code = Code::read(&memory, &(start..start + bytes.len() as u64)).unwrap();
+    let found = [0, 3, 7].map(|offset| is_about_to_set(&code, start + offset, 2));
+    assert_eq!(found, [true, true, false]);
+    assert!(!is_about_to_set(&code, start, 3));
 }
