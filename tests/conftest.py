@@ -1,8 +1,10 @@
+import contextlib
 import functools
 from collections import defaultdict
 
 import pytest
 from support import builds
+from support.namespace import Namespace
 from support.vm import BUILDS, VARIANTS, Variant, Vm
 
 
@@ -62,6 +64,12 @@ def busy_vm(new_vm):
     vm = new_vm()
     vm.start("chain", "run")
     return vm
+
+
+@pytest.fixture
+def namespace(code_for, tmp_path):
+    with contextlib.ExitStack() as stack:
+        yield Namespace(stack, code_for, tmp_path / "cpu.folded")
 
 
 @pytest.fixture(params=BUILDS, ids=str)

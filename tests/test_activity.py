@@ -1,5 +1,7 @@
 """What the time was spent on, on every release, stripped or not."""
 
+import statistics
+
 import beamprof
 import pytest
 from support import cli
@@ -12,9 +14,9 @@ from support.stacks import (
     share_of_activity,
     within,
 )
-from support.vm import wait_for_samples, wait_until
+from support.vm import NO_SPINNING, wait_for_samples, wait_until
 
-NO_SPINNING = ["+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"]
+FIRST_IN_LINE = ["nice", "-n", "-20"]
 
 
 def is_doing(activity):
@@ -52,24 +54,32 @@ def test_erlang_bifs_nifs_and_ports(new_vm, build, nif_library):
     assert_share(in_sockets, is_doing("port"), 0.99, of_at_least=100)
 
 
+def gc_shares(vm, profiler):
+    """The profiler's and msacc's, over the same third of a second."""
+    profiler.snapshot(reset=True)
+    vm.eval("erlang:system_flag(microstate_accounting, reset)")
+    wait_for_samples(profiler, 600)
+    threads = vm.eval(
+        "[maps:to_list(C) || #{counters := C} <- erlang:statistics(microstate_accounting)]"
+    )
+    ours = share_of_activity(profiler.snapshot(), "gc")
+    states = [(state, time) for thread in threads for state, time in thread if state != "sleep"]
+    theirs = sum(time for state, time in states if state == "gc") / sum(time for _, time in states)
+    return ours, theirs
+
+
 def test_the_gc_share_is_that_of_microstate_accounting(new_vm, build):
-    # msacc counts the time in which a thread waits for a CPU too.
-    vm = new_vm(variant=build, through=["nice", "-n", "-20"])
+    # msacc goes by the wall clock, so it is a measure of CPU time only while no thread waits for
+    # a CPU. The flags and the priority see to that, and the median passes over a machine's stall.
+    vm = new_vm(*NO_SPINNING, variant=build, through=FIRST_IN_LINE)
     vm.start("crowd", "churn")
     vm.eval("erlang:system_flag(microstate_accounting, true)")
     with beamprof.Profiler(vm.pid, rate=1999) as profiler:
-        vm.eval("erlang:system_flag(microstate_accounting, reset)")
-        wait_for_samples(profiler, 4000)
-        threads = vm.eval(
-            "[maps:to_list(C) || #{counters := C} <- erlang:statistics(microstate_accounting)]"
-        )
+        shares = [gc_shares(vm, profiler) for _ in range(9)]
 
-    states = [(state, time) for thread in threads for state, time in thread if state != "sleep"]
-    theirs = sum(time for state, time in states if state == "gc") / sum(time for _, time in states)
-    ours = share_of_activity(profiler.profile, "gc")
-    print(f"gc {ours:.3f} msacc {theirs:.3f}")
-    assert theirs > 0.2
-    assert ours == pytest.approx(theirs, abs=0.05)
+    print(*(f"gc {ours:.3f} msacc {theirs:.3f}" for ours, theirs in shares), sep="\n")
+    assert statistics.median(theirs for _, theirs in shares) > 0.2
+    assert abs(statistics.median(ours - theirs for ours, theirs in shares)) <= 0.05
 
 
 def test_collecting_a_million_key_map_is_charged_to_its_owner(new_vm, build):
@@ -87,11 +97,17 @@ def test_collecting_a_million_key_map_is_charged_to_its_owner(new_vm, build):
     assert not any(is_doing("gc")(sample) for sample in of_process(profile, bystander))
 
 
+def lightly_loaded_vm(new_vm, flags, variant=None):
+    # It needs a CPU to spin on, whatever other tests do.
+    vm = new_vm("+S", "2:2", *flags, variant=variant, through=FIRST_IN_LINE)
+    vm.start("crowd", "light")
+    return vm
+
+
 def test_a_light_load_shows_busy_wait_unless_it_is_turned_off(new_vm, build):
     shares = []
     for flags in ([], NO_SPINNING[:2]):
-        with new_vm(*flags, variant=build) as vm:
-            vm.start("crowd", "light")
+        with lightly_loaded_vm(new_vm, flags, build) as vm:
             profile = vm.record(1000, rate=9973)
         shares.append(share_of_activity(profile, "busy_wait"))
         assert not any(
@@ -105,8 +121,7 @@ def test_a_light_load_shows_busy_wait_unless_it_is_turned_off(new_vm, build):
 
 @pytest.mark.parametrize("flags", [[], NO_SPINNING], ids=["default", "off"])
 def test_the_hint_about_spinning(new_vm, tmp_path, flags):
-    vm = new_vm(*flags)
-    vm.start("crowd", "light")
+    vm = lightly_loaded_vm(new_vm, flags)
     result = cli.run("record", "-p", vm.pid, "-d", "1", "-r", "4999", "-o", tmp_path / "cpu.pb.gz")
     assert ("+sbwt none" in result.stdout) == (not flags)
 

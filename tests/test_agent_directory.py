@@ -8,7 +8,7 @@ import pytest
 from support import cli
 from support.agents import START_NS, Keep, made_profile, quick_config
 from support.stacks import count
-from support.vm import Variant, wait_until
+from support.vm import BUSY, Variant, wait_until
 
 pytest_plugins = ["support.agent_fixtures"]
 pytestmark = pytest.mark.usefixtures("no_settings")
@@ -69,7 +69,7 @@ def test_a_full_disk_leaves_no_file_and_loses_nothing(shop, small_disk, caplog):
 
 
 def test_a_command_is_followed_to_its_end_and_gives_the_status(code_for, tmp_path):
-    work = "spawn(chain, run, []), timer:sleep(1000), halt(3)."
+    work = f"{BUSY}, halt(3)."
     command = [*Variant(28).erl, "-noshell", "-pa", code_for(28), "-eval", work]
     options = ["--output-dir", tmp_path, "--interval", "300ms", "--pid-label", "-r", 199]
     assert cli.run("agent", *options, "--", *command).returncode == 3

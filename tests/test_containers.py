@@ -10,10 +10,10 @@ import beamprof
 import pytest
 from support import builds, cli
 from support.containers import LEAST, PROFILER_USER, VM_USER, Container, in_cgroup, only
+from support.namespace import Namespace
 from support.receivers import HttpMock
 from support.stacks import assert_share, has_failed, is_subsequence, labelled, names, within
 from support.vm import wait_until
-from test_discovery import Namespace
 
 AS_SERVICE = only(*LEAST, user=PROFILER_USER)
 NIF_STACK = ["serve", "burn", "native:burn/0", "workloads:nif_caller/1", "workloads:root/1"]

@@ -1,59 +1,14 @@
 """Targets that beamprof has to look for. Each test has a pid namespace with only its own VMs."""
 
-import contextlib
 import os
 import shutil
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 from support import cli
-from support.vm import Variant, Vm, wait_until
-
-# Distribution without epmd or a listening socket.
-UNREACHABLE = ["-start_epmd", "false", "-dist_listen", "false", "-setcookie", "none"]
-
-
-class Namespace:
-    def __init__(self, stack, code_for, output):
-        self._stack, self._code_for, self.output = stack, code_for, output
-        command = ["unshare", "--pid", "--kill-child", "--mount-proc", "sh", "-c", "echo; read _"]
-        holder = stack.enter_context(
-            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        )
-        holder.stdout.readline()
-        links = f"/proc/{holder.pid}/ns"
-        self.enter = [
-            "nsenter",
-            f"--pid={links}/pid_for_children",
-            f"--mount={links}/mnt",
-            "--wd=.",
-        ]
-
-    def busy_vm(self, module, *arguments, variant=None):
-        variant = variant or Variant(28)
-        code = self._code_for(variant.release)
-        vm = self._stack.enter_context(Vm([*self.enter, *variant.erl], code, *arguments))
-        vm.start(module, "run")
-        return vm
-
-    def start_recording(self, *arguments):
-        return cli.start("record", *arguments, "-r", "499", "-o", self.output, through=self.enter)
-
-    def record(self, *arguments):
-        return cli.finish(self.start_recording(*arguments, "-d", "0.7"))
-
-    def modules(self):
-        """The test programs that the last recording saw."""
-        roots = {stack[0].partition(":")[0] for stack in cli.folded(self.output)}
-        return roots & {"chain", "last_function", "odd_names"}
-
-
-@pytest.fixture
-def namespace(code_for, tmp_path):
-    with contextlib.ExitStack() as stack:
-        yield Namespace(stack, code_for, tmp_path / "cpu.folded")
+from support.namespace import UNREACHABLE
+from support.vm import Variant, wait_until
 
 
 @pytest.mark.parametrize("target", [[], ["--all"], ["--node", "shop"]], ids=str)
@@ -107,8 +62,7 @@ def test_all_takes_the_vms_that_start_later_too(namespace):
     children = Path(f"/proc/{recording.pid}/task/{recording.pid}/children")
     inner = int(wait_until(lambda: children.read_text().strip()))
     cli.wait_until_sampling(inner)
-    namespace.busy_vm("last_function", variant=Variant(29))
-    time.sleep(2)
+    namespace.busy_vm("last_function", variant=Variant(29)).await_cpu(1.5)
     os.kill(inner, 15)
     assert cli.finish(recording).returncode == 0
     assert namespace.modules() == {"chain", "odd_names", "last_function"}

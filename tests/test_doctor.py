@@ -1,6 +1,5 @@
 """`beamprof doctor`, and what `record` says on the same broken machines."""
 
-import contextlib
 import os
 import re
 import shutil
@@ -10,8 +9,8 @@ import beamprof
 import pytest
 from support import cli
 from support.containers import LEAST, only
+from support.namespace import UNREACHABLE
 from support.vm import Variant
-from test_discovery import UNREACHABLE, Namespace
 
 HIDE_BTF = 'mount -t tmpfs none /sys/kernel/btf && exec "$@"'
 
@@ -19,12 +18,6 @@ HIDE_BTF = 'mount -t tmpfs none /sys/kernel/btf && exec "$@"'
 def finding(result, topic):
     """Its line, with the cure below it."""
     return re.search(rf"^\S+ +{topic} .*\n(?: {{10}}.*\n)?", result.stdout, re.M)[0]
-
-
-@pytest.fixture
-def namespace(code_for):
-    with contextlib.ExitStack() as stack:
-        yield Namespace(stack, code_for, output=None)
 
 
 def test_it_lists_the_vms_that_it_finds(namespace):

@@ -7,8 +7,8 @@ import time
 import beamprof
 import pytest
 from support import bpf, proc
+from support.host import Host
 from support.vm import wait_until
-from test_agent_discovery import Host
 
 
 def churning_vm(host, name, release):

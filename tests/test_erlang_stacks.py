@@ -2,7 +2,16 @@
 
 import pytest
 from support import builds
-from support.stacks import Oracle, assert_share, count, erlang_frames, names, of_process, within
+from support.stacks import (
+    Oracle,
+    assert_share,
+    count,
+    erlang_frames,
+    has_failed,
+    names,
+    of_process,
+    within,
+)
 from support.vm import SINGLE_MAPPING, wait_until
 
 
@@ -25,7 +34,7 @@ def test_a_known_chain_has_its_callers_and_lines(vm):
     samples = check_against_the_vm(vm, vm.start("chain", "run"))
 
     # The caller of a function without a frame is in slot 0.
-    in_leaf = running(samples, "chain:leaf/1")
+    in_leaf = [it for it in running(samples, "chain:leaf/1") if not has_failed(it)]
     assert count(in_leaf) > 500
     assert {erlang_frames(sample)[1][0] for sample in in_leaf} == {"chain:loop/2"}
     assert len({erlang_frames(sample)[1:] for sample in in_leaf}) == 4

@@ -13,10 +13,10 @@ import kubernetes_validate
 import pytest
 import yaml
 from support import cli
+from support.namespace import UNREACHABLE, Namespace
 from support.receivers import HttpMock
 from support.stacks import within
 from support.vm import wait_until
-from test_discovery import UNREACHABLE, Namespace
 
 pytest_plugins = ["support.agent_fixtures"]
 pytestmark = pytest.mark.usefixtures("no_settings")

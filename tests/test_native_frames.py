@@ -14,11 +14,12 @@ from support.stacks import (
     count,
     has_failed,
     is_subsequence,
+    labelled,
     names,
     of_process,
     within,
 )
-from support.vm import RATE, Variant, wait_for_samples
+from support.vm import RATE, Variant, wait_for_samples, wait_until
 
 NIF_CALLERS = ["native:burn/0", "workloads:nif_caller/1", "workloads:root/1"]
 
@@ -136,14 +137,22 @@ def test_a_signal_handler_leads_back_to_the_interrupted_code(new_vm, library):
     )
 
 
+def wait_until_seen(profiler, function, samples):
+    """New code is unknown until the profiler has had a CPU to read it."""
+    wait_until(lambda: count(within(profiler.snapshot(), function)) >= samples)
+
+
 def test_libraries_and_threads_that_come_during_the_recording(new_vm, library):
     vm = new_vm()
     with beamprof.Profiler(vm.pid, rate=RATE) as profiler:
         vm.load_nif(library)
         vm.start("workloads", "nif", "in_thread")
-        wait_for_samples(profiler, 6000)
-    samples = [it for it in profiler.profile.samples if it.labels["thread.name"] == "own_thread"]
-    assert_share(samples, lambda it: "own_thread" in names(it) and not has_failed(it), 0.9)
+        wait_until_seen(profiler, "own_thread", 1)
+        early = in_library(profiler.snapshot(reset=True))
+        wait_for_samples(profiler, 2000)
+    assert_share(early, lambda it: "own_thread" in names(it) or has_failed(it), 1, of_at_least=1)
+    later = labelled(profiler.profile, "thread.name", "own_thread")
+    assert_share(later, lambda it: "own_thread" in names(it) and not has_failed(it), 0.99)
 
 
 def test_a_library_at_the_address_of_an_unloaded_one_has_its_own_names(new_vm, library, tmp_path):
@@ -153,11 +162,11 @@ def test_a_library_at_the_address_of_an_unloaded_one_has_its_own_names(new_vm, l
     vm.load_nif(library)
     with beamprof.Profiler(vm.pid, rate=RATE) as profiler:
         first_pid = vm.start("workloads", "nif", "burn")
-        wait_for_samples(profiler, 500)
+        wait_until_seen(profiler, "serve", 500)
         vm.eval("harness:stop(), code:delete(native), code:purge(native)")
         vm.load_nif(second)
         second_pid = vm.start("workloads", "nif", "burn")
-        wait_for_samples(profiler, 1000)
+        wait_until_seen(profiler, "plate", 500)
 
     for function, pid in [("serve", first_pid), ("plate", second_pid)]:
         samples = within(profiler.profile, function)

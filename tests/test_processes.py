@@ -5,7 +5,7 @@ import re
 import beamprof
 import pytest
 from support import cli
-from support.stacks import assert_share, count, labelled, of_process
+from support.stacks import assert_share, count, labelled
 from support.vm import RATE, wait_for_samples, wait_until
 
 # The term, and its text.
@@ -24,7 +24,7 @@ LABELS = {
 
 def identities(profile, pid):
     keys = ["name", "label", "initial_call"]
-    samples = of_process(profile, pid)
+    samples = labelled(profile, "beam.process.pid", pid)
     assert count(samples) > 50
     return {tuple(sample.labels.get(f"beam.process.{key}") for key in keys) for sample in samples}
 

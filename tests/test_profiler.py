@@ -1,31 +1,24 @@
 """The `Profiler` class."""
 
 import gc
-import os
 import signal
 import subprocess
 import time
-from pathlib import Path
 from unittest import mock
 
 import beamprof
 import pytest
-from support import cli
+from support import cli, proc
 from support.stacks import count, within
 from support.vm import wait_for_samples
-
-
-def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def test_samples_add_up_to_the_vms_cpu_time_and_no_others(busy_vm, new_vm):
     new_vm().start("last_function", "run")
     with beamprof.Profiler(pid=busy_vm.pid, rate=997) as profiler:
-        before = cpu_seconds(busy_vm.pid)
+        before = proc.cpu_seconds(busy_vm.pid)
         wait_for_samples(profiler, 3000)
-        used = cpu_seconds(busy_vm.pid) - before
+        used = proc.cpu_seconds(busy_vm.pid) - before
     profile = profiler.profile
 
     assert count(profile.samples) == profile.counters.samples == profiler.sample_count
@@ -72,29 +65,25 @@ def test_errors_have_types():
 
 
 def test_nothing_is_left_behind(busy_vm):
-    def resources():
-        return [len(list(Path(f"/proc/self/{kind}").iterdir())) for kind in ("fd", "task")]
-
-    before = resources()
-    stopped = busy_vm.record(10)
-    abandoned = beamprof.Profiler(busy_vm.pid)
-    abandoned.start()
-    del abandoned
-    gc.collect()
+    with proc.nothing_left_behind():
+        stopped = busy_vm.record(10)
+        abandoned = beamprof.Profiler(busy_vm.pid)
+        abandoned.start()
+        del abandoned
+        gc.collect()
     assert stopped.counters.samples >= 10
-    assert resources() == before
 
 
 def test_samples_that_find_the_buffer_full_are_counted_as_lost(busy_vm, tmp_path):
     busy_vm.start("traps", "deep", "5000, mutual")
     recording = cli.start("record", "-p", busy_vm.pid, "-r", "999", "-o", tmp_path / "cpu.folded")
     cli.wait_until_sampling(recording.pid)
-    before = cpu_seconds(busy_vm.pid)
+    before = proc.cpu_seconds(busy_vm.pid)
     recording.send_signal(signal.SIGSTOP)
-    time.sleep(3)
+    busy_vm.await_cpu(3)
     recording.terminate()
     recording.send_signal(signal.SIGCONT)
-    used = cpu_seconds(busy_vm.pid) - before
+    used = proc.cpu_seconds(busy_vm.pid) - before
 
     lost = int(cli.finish(recording).stdout.split(" lost")[0].split()[-1].replace(",", ""))
     assert lost > 500

@@ -6,23 +6,19 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice, pairwise
-from pathlib import Path
 
 import beamprof
 import pytest
+from support import proc
 from support.agents import Keep, quick_config
 from support.stacks import count, within
-from support.vm import wait_for_samples, wait_until
+from support.vm import wait_for_samples
 
 pytest_plugins = ["support.agent_fixtures"]
 
 
 def times(*profiles):
     return sorted(it for each in profiles for sample in each.samples for it in sample.timestamps_ns)
-
-
-def resources():
-    return [len(list(Path(f"/proc/self/{kind}").iterdir())) for kind in ("fd", "task")]
 
 
 def test_a_snapshot_takes_nothing_away_unless_it_resets(shop):
@@ -62,9 +58,9 @@ def test_two_profilers_at_once_each_in_its_thread(shop, new_vm):
             all_running.wait()
             profiler.snapshot(reset=True)
             all_running.wait()
-            wait_for_samples(profiler, 200)
+            wait_for_samples(profiler, rate)
             all_running.wait()
-        return profiler.profile
+            return profiler.snapshot()
 
     with ThreadPoolExecutor(3) as pool:
         slow, fast, third = pool.map(record, [shop, shop, other], [499, 1999, 999])
@@ -133,11 +129,10 @@ def test_an_agent_leaves_nothing_behind(shop, tmp_path):
         def detect(self, vm):
             return {}
 
-    before, keep = resources(), Keep()
-    with beamprof.Agent(quick_config(shop, output_dir=tmp_path), [keep], [Idle()], [Idle()]):
+    config, keep = quick_config(shop, output_dir=tmp_path), Keep()
+    with proc.nothing_left_behind(), beamprof.Agent(config, [keep], [Idle()], [Idle()]) as agent:
         keep.wait_for_more(2)
-    # The kernel lists a thread for a moment after it was joined.
-    wait_until(lambda: all(map(int.__le__, resources(), before)), 5)
+    assert agent.stats["Keep"].exported == count(keep.samples)
 
 
 @pytest.mark.timeout(600)
@@ -148,9 +143,7 @@ def test_200_cycles_leak_no_descriptor_or_thread(module_vm):
         return profiler
 
     cycle()
-    before = resources()
     # Stopping must be enough, without the help of the garbage collector.
-    with ThreadPoolExecutor(2) as pool:
+    with proc.nothing_left_behind(), ThreadPoolExecutor(2) as pool:
         kept = list(pool.map(lambda _: cycle(), range(200)))
-    wait_until(lambda: all(map(int.__le__, resources(), before)), 5)
     assert [it.vm_count for it in kept] == [1] * 200

@@ -4,13 +4,12 @@ import os
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import beamprof
 import pytest
 from support import builds, cli, proc, stuck
 from support.stacks import Oracle, assert_share, names, of_process
-from support.vm import wait_for_samples
+from support.vm import BUSY, wait_for_samples
 
 CHAIN = ("chain:forever/1", "chain:root/1", "chain:middle/1", "chain:loop/2", "chain:leaf/1")
 
@@ -21,13 +20,8 @@ def record(vm, samples):
     return profiler.profile
 
 
-def cpu_time_ns(pid):
-    files = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(it.read_text().split()[0]) for it in files)
-
-
 def test_a_command_with_no_capabilities(build, code_for, tmp_path):
-    work = "spawn(chain, run, []), timer:sleep(1500), halt()."
+    work = f"{BUSY}, halt()."
     erl = [*build.erl, "-noshell", "-pa", code_for(build.release), "-eval", work]
     output = tmp_path / "cpu.folded"
     result = cli.run("record", "-r", "499", "-o", output, "--", *erl, through=cli.NO_CAPABILITIES)
@@ -59,11 +53,11 @@ def test_stacks_are_those_of_the_vm(busy_vm, nif_library):
 
 def test_samples_stand_for_cpu_time(busy_vm):
     with beamprof.Profiler(busy_vm.pid, sampler="ptrace") as profiler:
-        before = cpu_time_ns(busy_vm.pid)
+        before = proc.cpu_seconds(busy_vm.pid)
         wait_for_samples(profiler, 150)
-        used = cpu_time_ns(busy_vm.pid) - before
+        used = proc.cpu_seconds(busy_vm.pid) - before
     profile = profiler.profile
-    assert profile.counters.samples * profile.period_ns == pytest.approx(used, rel=0.25)
+    assert profile.counters.samples * profile.period_ns / 1e9 == pytest.approx(used, rel=0.25)
 
 
 def test_a_sleeping_thread_is_never_paused(busy_vm, tmp_path):

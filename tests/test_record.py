@@ -10,9 +10,7 @@ from pathlib import Path
 
 import pytest
 from support import cli
-from support.vm import Variant
-
-BUSY = "spawn(chain, run, []), timer:sleep(1500)"
+from support.vm import BUSY, Variant
 
 
 @pytest.fixture
@@ -61,18 +59,19 @@ def test_a_scripts_pid_leads_to_its_vm_and_pids_add_up(new_vm, busy_vm, tmp_path
 
 def test_a_command_gives_its_own_exit_status(erl, tmp_path):
     script = ["sh", "-c", 'echo from the command; "$@"; exit 7', "sh", *erl, f"{BUSY}, halt()."]
-    result = cli.run("record", "-o", tmp_path / "cpu.folded", "--", *script)
+    result = cli.run("record", "-r", "499", "-o", tmp_path / "cpu.folded", "--", *script)
     assert result.returncode == 7
     assert result.stdout.startswith("from the command\n")
     assert cli.samples_in(tmp_path / "cpu.folded", "chain:root/1") > 50
 
 
 def test_a_command_outlives_the_duration(erl, tmp_path):
-    command = [*erl, f"{BUSY}, timer:sleep(1500), halt(5)."]
-    result = cli.run("record", "-d", "1", "-o", tmp_path / "cpu.folded", "--", *command)
+    arguments = ["-d", "3", "-o", tmp_path / "cpu.folded", "--", *erl, 'io:get_line(""), halt(5).']
+    recording = cli.start("record", *arguments, stdin=subprocess.PIPE)
+    assert any("waiting for the command" in line for line in recording.stderr)
+    result = cli.finish(recording)
     assert result.returncode == 5
-    assert "waiting for the command" in result.stderr
-    assert re.search(r"samples in 1\.\d s", result.stdout)
+    assert re.search(r"samples in 3\.\d s", result.stdout)
 
 
 def test_sigterm_writes_the_profile_and_then_reaches_the_command(erl, tmp_path):
@@ -90,7 +89,7 @@ def test_sigterm_writes_the_profile_and_then_reaches_the_command(erl, tmp_path):
 def test_every_ending_gives_the_profile_so_far(busy_vm, tmp_path, ending):
     recording = cli.start("record", "-p", busy_vm.pid, "-r", "999", "-o", tmp_path / "cpu.folded")
     cli.wait_until_sampling(recording.pid)
-    time.sleep(1)
+    busy_vm.await_cpu(0.5)
     if ending == "exit":
         busy_vm.close()
     elif ending == "kill":

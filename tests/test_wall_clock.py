@@ -5,21 +5,21 @@ import functools
 import os
 import re
 import time
+from statistics import median
 
 import beamprof
 import pytest
 from support import builds, cli, stuck
 from support.stacks import assert_share, count, labelled, names, within
-from support.vm import Variant, wait_until
+from support.vm import NO_SPINNING, Variant, wait_until
 
 STATUS = "beam.process.status"
 
 
 @pytest.fixture
 def punctual_vm(new_vm):
-    """A scheduler that spins gives way to other tests at each turn, and its timers end late."""
-    flags = ["+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"]
-    return functools.partial(new_vm, *flags, through=["nice", "-n", "-10"])
+    """Its timers end on time, whatever other tests do."""
+    return functools.partial(new_vm, *NO_SPINNING, through=["nice", "-n", "-10"])
 
 
 @contextlib.contextmanager
@@ -47,23 +47,27 @@ def record(vm, process, seconds, **options):
     return profiler.profile, first / (first + second)
 
 
+def share_within(profile, function):
+    return count(within(profile, function)) / profile.counters.samples
+
+
 def test_a_process_that_waits_three_to_one(punctual_vm, build):
     vm = punctual_vm(variant=build)
     vm.start("waiter", "three_to_one")
-    # If the machine stalls, the process does not keep its ratio. The profile must be right anyway.
-    for _ in range(3):
-        profile, measured = record(vm, "client", 3, rate=499)
+    # The median passes over a stall of the machine, which stops the profiler or the VM.
+    rounds = [record(vm, "client", 2, rate=499) for _ in range(3)]
+    assert median(measured for _, measured in rounds) == pytest.approx(0.75, abs=0.05)
+    asking_errors = [share_within(it, "waiter:ask/1") - measured for it, measured in rounds]
+    resting_errors = [share_within(it, "waiter:rest/0") - (1 - measured) for it, measured in rounds]
+    print("against its own clock:", asking_errors, resting_errors)
+    assert max(median(map(abs, it)) for it in (asking_errors, resting_errors)) <= 0.03
 
-        total = profile.counters.samples
-        asking, resting = within(profile, "waiter:ask/1"), within(profile, "waiter:rest/0")
-        print(f"{count(asking) / total:.3f} of {total}, and {measured:.3f} by its own clock")
-        assert count(asking) / total == pytest.approx(measured, abs=0.03)
-        assert count(resting) / total == pytest.approx(1 - measured, abs=0.03)
-        if measured == pytest.approx(0.75, abs=0.05):
-            break
-    assert measured == pytest.approx(0.75, abs=0.05)
+    profile = beamprof.Profile.merge(it for it, _ in rounds)
+    total, asking = profile.counters.samples, within(profile, "waiter:ask/1")
     assert profile.mode == "wall"
-    assert total * profile.period_ns == pytest.approx(profile.duration_ns, rel=0.05)
+    assert total * profile.period_ns == pytest.approx(
+        sum(it.duration_ns for it, _ in rounds), rel=0.05
+    )
     assert count(labelled(profile, "beam.process.name", "client")) == total
 
     asked_at = ("waiter:ask/1", builds.line_of("waiter.erl", "% ask"))

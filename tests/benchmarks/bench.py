@@ -10,12 +10,12 @@ import time
 from pathlib import Path
 
 from support import builds, cli, systems
-from support.vm import Variant, Vm
+from support.vm import NO_SPINNING, Variant, Vm
 
 OTP = Variant(28)
 ROUNDS = 7
 VM_CPU, OTHER_CPU = sorted(os.sched_getaffinity(0))[-1], min(os.sched_getaffinity(0))
-ONE_SCHEDULER = ["+S", "1", "+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"]
+ONE_SCHEDULER = ["+S", "1", *NO_SPINNING]
 FOR_PERF = ["+JPperf", "true"]
 
 

@@ -73,10 +73,15 @@ churn(Live) ->
     [_ | _] = lists:seq(1, rand:uniform(30000)),
     churn(lists:reverse([{N, F + 1} || {N, F} <- Live])).
 
-%% Wakes up often, and does almost nothing.
+%% Wakes up often, and does almost nothing. On two schedulers, as one may wait for I/O instead of
+%% spinning.
 light() ->
+    [spawn_opt(fun doze/0, [link, {scheduler, Number}]) || Number <- [1, 2]],
+    timer:sleep(infinity).
+
+doze() ->
     receive after 1 -> spin(3000, 0) end,
-    light().
+    doze().
 
 %% Sends data to itself over loopback, through the inet driver.
 port() ->

@@ -1,6 +1,6 @@
 %% Evaluates each line of standard input, and answers with a line of JSON.
 -module(harness).
--export([main/0, start/3, begin_work/3, stop/0, stacks/2, name/1, frame/1, json/1]).
+-export([main/0, start/3, begin_work/3, stop/0, await_cpu/1, stacks/2, name/1, frame/1, json/1]).
 
 main() ->
     io:setopts([{encoding, unicode}]),
@@ -46,6 +46,13 @@ stop() ->
         end
      || {{worker, Pid}, _} <- get()
     ].
+
+%% Until the VM has used so many more milliseconds of CPU time, however busy the machine is.
+await_cpu(Milliseconds) -> await_runtime(element(1, statistics(runtime)) + Milliseconds).
+
+await_runtime(Goal) ->
+    timer:sleep(20),
+    element(1, statistics(runtime)) >= Goal orelse await_runtime(Goal).
 
 %% The distinct stacks that the VM itself reports for a process over many looks.
 stacks(Pid, Looks) ->

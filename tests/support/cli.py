@@ -4,8 +4,8 @@ import gzip
 import subprocess
 import sys
 from collections import Counter
-from pathlib import Path
 
+from support import proc
 from support.vm import wait_until
 
 BEAMPROF = [sys.executable, "-m", "beamprof"]
@@ -32,11 +32,7 @@ def run(*arguments, **options):
 
 
 def wait_until_sampling(pid):
-    def has_drain_thread():
-        threads = Path(f"/proc/{pid}/task").glob("*/comm")
-        return any(name.read_text() == "beamprof-drain\n" for name in threads)
-
-    wait_until(has_drain_thread)
+    wait_until(lambda: any(it["Name"] == "beamprof-drain" for it in proc.thread_statuses(pid)))
 
 
 def folded(path):

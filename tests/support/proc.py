@@ -4,19 +4,33 @@ import contextlib
 import os
 from pathlib import Path
 
+from support.vm import wait_until
 
-def _fields(path):
-    pairs = (line.partition(":") for line in path.read_text().splitlines())
+
+def _fields(text):
+    pairs = (line.partition(":") for line in text.splitlines())
     return {key: value.strip() for key, _, value in pairs}
+
+
+def _read_each(paths):
+    """Threads and descriptors can go between the listing and the read."""
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            yield _fields(path.read_text())
+
+
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def megabytes(pid, field):
     """`VmRSS` now, or `VmHWM` at the peak."""
-    return int(_fields(Path(f"/proc/{pid}/status"))[field].split()[0]) / 1024
+    return int(_fields(Path(f"/proc/{pid}/status").read_text())[field].split()[0]) / 1024
 
 
 def thread_statuses(pid):
-    return [_fields(path) for path in Path(f"/proc/{pid}/task").glob("*/status")]
+    return list(_read_each(it / "status" for it in Path(f"/proc/{pid}/task").iterdir()))
 
 
 def threads(pid):
@@ -33,11 +47,17 @@ def wakeups(pid):
 
 
 def descriptor_facts(pid):
-    facts = []
-    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            facts.append(_fields(path))
-    return facts
+    return list(_read_each(Path(f"/proc/{pid}/fdinfo").iterdir()))
+
+
+@contextlib.contextmanager
+def nothing_left_behind():
+    """In this process. The kernel lists a thread for a moment after it was joined."""
+    pid = os.getpid()
+    old_threads, descriptors = set(threads(pid)), len(descriptor_facts(pid))
+    yield
+    wait_until(lambda: set(threads(pid)) <= old_threads, 5)
+    assert len(descriptor_facts(pid)) <= descriptors
 
 
 def map_megabytes(pid):

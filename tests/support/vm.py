@@ -11,6 +11,10 @@ import beamprof
 from support.builds import tool
 
 RATE = 7993
+# A scheduler that spins yields its CPU at each turn, and then waits behind other programs.
+NO_SPINNING = ["+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"]
+# For `erl -eval`.
+BUSY = "spawn(chain, run, []), harness:await_cpu(1500)"
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,10 @@ class Vm:
         """The pid of a new process that runs the function."""
         return self.eval(f"harness:start({module}, {function}, [{arguments}])")
 
+    def await_cpu(self, seconds):
+        """Unlike a sleep, it stands for a number of samples."""
+        self.eval(f"harness:await_cpu({round(1000 * seconds)})")
+
     def load_nif(self, library):
         assert self.eval(f'native:load("{library.with_suffix("")}")') == "ok"
 
@@ -105,8 +113,7 @@ class Vm:
 def guest_vm(**popen_options):
     """Debian's Erlang, inside QEMU."""
     code = Path("/guest/programs")
-    flags = ["+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"]
-    vm = Vm(["/usr/lib/erlang/bin/erl"], code, *flags, **popen_options)
+    vm = Vm(["/usr/lib/erlang/bin/erl"], code, *NO_SPINNING, **popen_options)
     # An emulated CPU has little time left at a higher one.
     vm.rate = 499
     vm.load_nif(code / "native.so")
