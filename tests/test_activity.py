@@ -14,9 +14,7 @@ from support.stacks import (
     share_of_activity,
     within,
 )
-from support.vm import NO_SPINNING, wait_for_samples, wait_until
-
-FIRST_IN_LINE = ["nice", "-n", "-20"]
+from support.vm import FIRST_IN_LINE, NO_SPINNING, wait_for_samples, wait_until
 
 
 def is_doing(activity):

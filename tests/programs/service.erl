@@ -7,7 +7,7 @@
 run() -> serve(erlang:monotonic_time(millisecond), 0).
 
 serve(Begun, Served) when Served rem 4 =:= 3 ->
-    timer:sleep(max(0, Begun + Served - erlang:monotonic_time(millisecond))),
+    timer:sleep(max(0, Begun + 2 * Served - erlang:monotonic_time(millisecond))),
     request(Served),
     serve(Begun, Served + 1);
 serve(Begun, Served) ->

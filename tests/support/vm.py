@@ -13,6 +13,7 @@ from support.builds import tool
 RATE = 7993
 # A scheduler that spins yields its CPU at each turn, and then waits behind other programs.
 NO_SPINNING = ["+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"]
+FIRST_IN_LINE = ["nice", "-n", "-20"]
 # For `erl -eval`.
 BUSY = "spawn(chain, run, []), harness:await_cpu(1500)"
 
