@@ -84,7 +84,8 @@ def test_an_elixir_compile(build, tmp_path):
     environment = builds.elixir_environment(build)
     with systems.running(["mix", "compile"], cwd=tmp_path, env=environment) as mix:
         wait_until(lambda: Path(f"/proc/{mix.pid}/comm").read_text() == "beam.smp\n")
-        with beamprof.Profiler(mix.pid, rate=RATE) as profiler:
+        # Only one sample in fifty is in a NIF or a system call.
+        with beamprof.Profiler(mix.pid, rate=2 * RATE) as profiler:
             profiler.wait()
         assert mix.wait() == 0
     check(profiler.profile, "compile:fold_comp/4")
