@@ -33,8 +33,7 @@ def test_an_installation_records_a_profile(source, new_vm, tmp_path):
 
     vm = new_vm()
     vm.start("chain", "run")
-    arguments = ["record", "-p", str(vm.pid), "-d", "1", "-r", "499"]
-    arguments += ["-o", "cpu.folded", "-o", "cpu.pb.gz"]
+    arguments = ["record", "-p", str(vm.pid), "-d", "1", "-o", "cpu.folded", "-o", "cpu.pb.gz"]
     subprocess.run([programs / "beamprof", *arguments], cwd=tmp_path, check=True)
     assert cli.samples_in(tmp_path / "cpu.folded", "chain:root/1") > 20
     assert cli.is_pprof(tmp_path / "cpu.pb.gz")

@@ -1,6 +1,7 @@
 """The `Profiler` class."""
 
 import gc
+import os
 import signal
 import subprocess
 import time
@@ -65,6 +66,7 @@ def test_errors_have_types():
 
 
 def test_nothing_is_left_behind(busy_vm):
+    descriptors = len(proc.descriptor_facts(os.getpid()))
     with proc.nothing_left_behind():
         stopped = busy_vm.record(10)
         abandoned = beamprof.Profiler(busy_vm.pid)
@@ -72,6 +74,7 @@ def test_nothing_is_left_behind(busy_vm):
         del abandoned
         gc.collect()
     assert stopped.counters.samples >= 10
+    assert len(proc.descriptor_facts(os.getpid())) == descriptors
 
 
 def test_samples_that_find_the_buffer_full_are_counted_as_lost(busy_vm, tmp_path):

@@ -59,7 +59,7 @@ def test_a_scripts_pid_leads_to_its_vm_and_pids_add_up(new_vm, busy_vm, tmp_path
 
 def test_a_command_gives_its_own_exit_status(erl, tmp_path):
     script = ["sh", "-c", 'echo from the command; "$@"; exit 7', "sh", *erl, f"{BUSY}, halt()."]
-    result = cli.run("record", "-r", "499", "-o", tmp_path / "cpu.folded", "--", *script)
+    result = cli.run("record", "-o", tmp_path / "cpu.folded", "--", *script)
     assert result.returncode == 7
     assert result.stdout.startswith("from the command\n")
     assert cli.samples_in(tmp_path / "cpu.folded", "chain:root/1") > 50
