@@ -65,9 +65,7 @@ def test_a_process_that_waits_three_to_one(punctual_vm, build):
     profile = beamprof.Profile.merge(it for it, _ in rounds)
     total, asking = profile.counters.samples, within(profile, "waiter:ask/1")
     assert profile.mode == "wall"
-    assert total * profile.period_ns == pytest.approx(
-        sum(it.duration_ns for it, _ in rounds), rel=0.05
-    )
+    assert total * profile.period_ns == pytest.approx(profile.duration_ns, rel=0.05)
     assert count(labelled(profile, "beam.process.name", "client")) == total
 
     asked_at = ("waiter:ask/1", builds.line_of("waiter.erl", "% ask"))

@@ -113,11 +113,6 @@ def on_cpu(cpu):
         os.sched_setaffinity(0, before)
 
 
-def cpu_seconds(pid):
-    # What clock_getcpuclockid(3) gives.
-    return time.clock_gettime(~pid << 3 | 2)
-
-
 def show(what, values, unit, digits=2):
     median, low, high = (f"{it(values):.{digits}f}" for it in (statistics.median, min, max))
     spread = f" ({low} to {high})" if len(values) > 1 else ""

@@ -13,7 +13,7 @@ import beamprof
 from support import cli, otlp, proc
 from support.receivers import HttpMock
 
-from benchmarks.bench import ROUNDS, cpu_seconds, sampling, show
+from benchmarks.bench import ROUNDS, sampling, show
 
 WINDOW = 10
 DEBUG_FILES = Path("/usr/lib/debug")
@@ -27,10 +27,10 @@ def _agent(pid, receiver, rate=99):
 
 def _show_shares(name, pid, profilers):
     pids = [pid, *(it.pid for it in profilers.values())]
-    marks = [[cpu_seconds(it) for it in pids]]
+    marks = [[proc.cpu_seconds(it) for it in pids]]
     for _ in range(12):
         time.sleep(WINDOW)
-        marks.append([cpu_seconds(it) for it in pids])
+        marks.append([proc.cpu_seconds(it) for it in pids])
     windows = [[b - a for a, b in zip(*pair, strict=True)] for pair in itertools.pairwise(marks)]
     show(f"{name}: the target, of one CPU", [100 * it[0] / WINDOW for it in windows], "%", 0)
     for column, command in enumerate(profilers, 1):
@@ -65,7 +65,7 @@ def peak_megabytes_and_cpu_seconds(profiler):
         except KeyError:
             break
         time.sleep(0.001)
-    return peak, cpu_seconds(profiler.pid)
+    return peak, proc.cpu_seconds(profiler.pid)
 
 
 def memory(bench):

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import beamprof
 import pika
-from support.proc import pin
+from support.proc import cpu_seconds, pin
 
 from benchmarks.bench import (
     FOR_PERF,
@@ -15,7 +15,6 @@ from benchmarks.bench import (
     OTHER_CPU,
     ROUNDS,
     VM_CPU,
-    cpu_seconds,
     on_cpu,
     perf_record,
     show,

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from support.namespace import UNREACHABLE
 from support.vm import Variant, Vm
 
 
@@ -18,8 +19,7 @@ def no_settings(monkeypatch):
 
 @pytest.fixture(scope="module")
 def module_vm(code_for):
-    node = ["-sname", "shop@localhost", "-start_epmd", "false", "-dist_listen", "false"]
-    with Vm(Variant(28).erl, code_for(28), *node, "-setcookie", "none") as vm:
+    with Vm(Variant(28).erl, code_for(28), "-sname", "shop@localhost", *UNREACHABLE) as vm:
         yield vm
 
 

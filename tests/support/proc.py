@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from pathlib import Path
 
 from support.vm import wait_until
@@ -20,8 +21,8 @@ def _read_each(paths):
 
 
 def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    # What clock_getcpuclockid(3) gives.
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def megabytes(pid, field):
