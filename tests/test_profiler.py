@@ -16,10 +16,14 @@ from support.vm import wait_for_samples
 
 def test_samples_add_up_to_the_vms_cpu_time_and_no_others(busy_vm, new_vm):
     new_vm().start("last_function", "run")
-    with beamprof.Profiler(pid=busy_vm.pid, rate=997) as profiler:
-        before = proc.cpu_seconds(busy_vm.pid)
-        wait_for_samples(profiler, 3000)
-        used = proc.cpu_seconds(busy_vm.pid) - before
+    # The sampling clock runs on while a hypervisor has the CPU, and the VM's CPU clock does not.
+    for _ in range(8):
+        with beamprof.Profiler(pid=busy_vm.pid, rate=997) as profiler:
+            before, stolen = proc.cpu_seconds(busy_vm.pid), proc.stolen_seconds()
+            wait_for_samples(profiler, 3000)
+            used = proc.cpu_seconds(busy_vm.pid) - before
+        if proc.stolen_seconds() - stolen < used / 3:
+            break
     profile = profiler.profile
 
     assert count(profile.samples) == profile.counters.samples == profiler.sample_count

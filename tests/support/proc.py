@@ -25,6 +25,11 @@ def cpu_seconds(pid):
     return time.clock_gettime(~pid << 3 | 2)
 
 
+def stolen_seconds():
+    """What a hypervisor has taken from all of this machine's CPUs."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def megabytes(pid, field):
     """`VmRSS` now, or `VmHWM` at the peak."""
     return int(_fields(Path(f"/proc/{pid}/status").read_text())[field].split()[0]) / 1024
