@@ -4,7 +4,7 @@ import contextlib
 import subprocess
 
 import pytest
-from beamprof._vm import container_id
+from beamprof._record.vm import container_id
 from support import otlp
 from support.host import Host
 from support.vm import RELEASES

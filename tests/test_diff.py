@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import beamprof
 import pytest
-from beamprof._diff import Comparison, is_significant
+from beamprof._analysis.comparison import Comparison, is_significant
 from support import builds, cli
 from support.profiles import made_up
 from support.vm import FIRST_IN_LINE, NO_SPINNING, wait_for_samples

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import beamprof
 import jsonschema
 import pytest
-from beamprof import _output
+from beamprof._formats import files
 from support import builds, cli, otlp, profiles
 from support.stacks import count, within
 
@@ -123,7 +123,7 @@ def test_every_format_gives_the_same_total(busy_vm, tmp_path):
         ".folded": lambda path: cli.folded(path).total(),
         ".otlp.pb": lambda path: count(otlp.rows(otlp.Request.FromString(path.read_bytes()))),
     }
-    assert tuple(readers) == _output.ENDINGS
+    assert tuple(readers) == files.ENDINGS
     outputs = [f"--output={tmp_path}/cpu{ending}" for ending in readers]
     summary = cli.run("record", "-p", busy_vm.pid, "-d", "0.5", "-r", "999", *outputs).stdout
     total = int(re.search(r"^([\d,]+) samples in", summary, re.M)[1].replace(",", ""))

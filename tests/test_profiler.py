@@ -52,7 +52,9 @@ def test_an_interrupted_stop_can_be_repeated(busy_vm, monkeypatch):
     profiler.start()
     wait_for_samples(profiler, 5)
     with monkeypatch.context() as patch:
-        patch.setattr("beamprof._profiler.from_native", mock.Mock(side_effect=KeyboardInterrupt))
+        patch.setattr(
+            "beamprof._record.profiler.from_native", mock.Mock(side_effect=KeyboardInterrupt)
+        )
         with pytest.raises(KeyboardInterrupt):
             profiler.stop()
     assert count(profiler.stop().samples) >= 5

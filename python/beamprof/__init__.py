@@ -6,7 +6,7 @@ Only the names in ``__all__`` are public.
 import importlib
 from typing import TYPE_CHECKING
 
-from beamprof._errors import (
+from beamprof._base.errors import (
     BeamprofError,
     ConfigError,
     ExportError,
@@ -16,18 +16,18 @@ from beamprof._errors import (
     TargetError,
     UsageError,
 )
-from beamprof._profile import Counters, Frame, FunctionTime, Profile, Sample
-from beamprof._profiler import Profiler
-from beamprof._vm import Vm, find_vms
+from beamprof._model.profile import Counters, Frame, FunctionTime, Profile, Sample
+from beamprof._record.profiler import Profiler
+from beamprof._record.vm import Vm, find_vms
 
 if TYPE_CHECKING:
     from beamprof._agent.agent import Agent
+    from beamprof._agent.config.model import Config
     from beamprof._agent.delivery import ExportStats
-    from beamprof._config.model import Config
-    from beamprof._dump import Crash, Dump, ProcessInfo, SchedulerInfo, dump
-    from beamprof._exporters.directory import DirectoryExporter
-    from beamprof._exporters.otlp import OtlpExporter
-    from beamprof._plugins import Detector, Exporter, Processor
+    from beamprof._agent.exporters.directory import DirectoryExporter
+    from beamprof._agent.exporters.otlp import OtlpExporter
+    from beamprof._agent.plugins import Detector, Exporter, Processor
+    from beamprof._dump.census import Crash, Dump, ProcessInfo, SchedulerInfo, dump
 
 __all__ = [
     "Agent",
@@ -65,17 +65,17 @@ __all__ = [
 _LOADED_ON_USE = {
     "Agent": "_agent.agent",
     "ExportStats": "_agent.delivery",
-    "Config": "_config.model",
-    "Crash": "_dump",
-    "Dump": "_dump",
-    "ProcessInfo": "_dump",
-    "SchedulerInfo": "_dump",
-    "dump": "_dump",
-    "DirectoryExporter": "_exporters.directory",
-    "OtlpExporter": "_exporters.otlp",
-    "Detector": "_plugins",
-    "Exporter": "_plugins",
-    "Processor": "_plugins",
+    "Config": "_agent.config.model",
+    "Crash": "_dump.census",
+    "Dump": "_dump.census",
+    "ProcessInfo": "_dump.census",
+    "SchedulerInfo": "_dump.census",
+    "dump": "_dump.census",
+    "DirectoryExporter": "_agent.exporters.directory",
+    "OtlpExporter": "_agent.exporters.otlp",
+    "Detector": "_agent.plugins",
+    "Exporter": "_agent.plugins",
+    "Processor": "_agent.plugins",
 }
 
 if not TYPE_CHECKING:

@@ -1,11 +1,11 @@
 use beamprof_engine::{Error, ErrorKind};
 use pyo3::{PyErr, import_exception};
 
-import_exception!(beamprof._errors, BeamprofError);
-import_exception!(beamprof._errors, InputError);
-import_exception!(beamprof._errors, PrivilegeError);
-import_exception!(beamprof._errors, TargetError);
-import_exception!(beamprof._errors, UsageError);
+import_exception!(beamprof._base.errors, BeamprofError);
+import_exception!(beamprof._base.errors, InputError);
+import_exception!(beamprof._base.errors, PrivilegeError);
+import_exception!(beamprof._base.errors, TargetError);
+import_exception!(beamprof._base.errors, UsageError);
 
 pub fn to_python(error: Error) -> PyErr {
     let message = error.to_string();

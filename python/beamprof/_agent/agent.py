@@ -9,20 +9,21 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from beamprof import _native, _plugins
+from beamprof import _native
+from beamprof._agent import plugins as _plugins
+from beamprof._agent.config.model import Config
 from beamprof._agent.delivery import Delivery, ExportStats
+from beamprof._agent.exporters.directory import DirectoryExporter
+from beamprof._agent.exporters.otlp import OtlpExporter
 from beamprof._agent.guard import PluginFailed, watched
 from beamprof._agent.log import Reporter, log
 from beamprof._agent.pipeline import Processors, Resources
-from beamprof._config.model import Config
-from beamprof._errors import BeamprofError, ConfigError, TargetError, UsageError
-from beamprof._exporters.directory import DirectoryExporter
-from beamprof._exporters.otlp import OtlpExporter
-from beamprof._plugins import Detector, Exporter, Processor
-from beamprof._profile import Profile
-from beamprof._profiler import Profiler
-from beamprof._text import printable
-from beamprof._vm import Vm
+from beamprof._agent.plugins import Detector, Exporter, Processor
+from beamprof._base.errors import BeamprofError, ConfigError, TargetError, UsageError
+from beamprof._base.text import printable
+from beamprof._model.profile import Profile
+from beamprof._record.profiler import Profiler
+from beamprof._record.vm import Vm
 
 # Looking for a node reads the memory of every VM.
 _NODE_SEARCH_SECONDS = 2

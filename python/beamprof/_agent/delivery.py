@@ -11,12 +11,12 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from beamprof._agent.config.model import Config
 from beamprof._agent.guard import watched
 from beamprof._agent.log import Reporter, log
-from beamprof._config.model import Config
-from beamprof._errors import ExportError
-from beamprof._plugins import Exporter, describe
-from beamprof._profile import Profile
+from beamprof._agent.plugins import Exporter, describe
+from beamprof._base.errors import ExportError
+from beamprof._model.profile import Profile
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 30

@@ -11,7 +11,7 @@ from concurrent import futures
 from typing import Any, TypeVar
 
 from beamprof._agent.log import Reporter
-from beamprof._plugins import describe
+from beamprof._agent.plugins import describe
 
 _Result = TypeVar("_Result")
 

@@ -7,13 +7,13 @@ import functools
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 
+from beamprof._agent.config.model import Config
+from beamprof._agent.config.values import is_attribute
 from beamprof._agent.guard import Guard, PluginFailed
-from beamprof._config.model import Config
-from beamprof._config.values import is_attribute
-from beamprof._errors import UsageError
-from beamprof._plugins import Detector, Processor
-from beamprof._profile import Profile, Sample
-from beamprof._vm import Vm
+from beamprof._agent.plugins import Detector, Processor
+from beamprof._base.errors import UsageError
+from beamprof._model.profile import Profile, Sample
+from beamprof._record.vm import Vm
 
 _Attributes = Mapping[str, str | int]
 

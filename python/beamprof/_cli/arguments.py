@@ -5,8 +5,8 @@ import math
 import re
 from typing import NoReturn
 
-from beamprof._errors import UsageError
-from beamprof._profiler import DEFAULT_RATE, SAMPLERS
+from beamprof._base.errors import UsageError
+from beamprof._record.profiler import DEFAULT_RATE, SAMPLERS
 
 _SECONDS_PER_UNIT = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600}
 

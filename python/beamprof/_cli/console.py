@@ -5,7 +5,7 @@ import os
 import sys
 from typing import TextIO
 
-from beamprof._text import printable
+from beamprof._base.text import printable
 
 _CLEAR_LINE = "\r\x1b[K"
 

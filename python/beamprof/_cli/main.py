@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from beamprof import _native
+from beamprof._base.errors import BeamprofError, UsageError
 from beamprof._cli import commands, console
 from beamprof._cli.arguments import Parser
-from beamprof._errors import BeamprofError, UsageError
 
 _FAILURE = 1
 _WRONG_CALL = 2

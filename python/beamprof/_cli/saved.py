@@ -5,9 +5,9 @@ import contextlib
 from collections.abc import Iterable
 from pathlib import Path
 
+from beamprof._base.errors import UsageError
 from beamprof._cli import console
-from beamprof._errors import UsageError
-from beamprof._profile import Profile
+from beamprof._model.profile import Profile
 
 
 def add_options(parser: argparse.ArgumentParser, endings: Iterable[str]) -> None:

@@ -1,0 +1,1 @@
+"""The writers of pprof, OTLP, folded stacks and speedscope files."""

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from beamprof import _analysis
-from beamprof._profile import Profile, Sample
-from beamprof._text import printable
+from beamprof._analysis import grouping
+from beamprof._base.text import printable
+from beamprof._model.profile import Profile, Sample
 
 if TYPE_CHECKING:
-    from beamprof._diff import Comparison
+    from beamprof._analysis.comparison import Comparison
 
 # A separator, a comment's start, and a space that would be trimmed or would start a count.
 _SYNTAX = re.compile(r";|^[# ]| (?=[\d.]*$)")
@@ -28,7 +28,7 @@ def encode_comparison(comparison: Comparison) -> bytes:
 
 
 def lines(profile: Profile) -> list[str]:
-    counts = _counts(profile, _analysis.whole_stack)
+    counts = _counts(profile, grouping.whole_stack)
     return [f"{stack} {count}" for stack, count in sorted(counts.items())]
 
 
@@ -50,7 +50,7 @@ def field(function: str) -> str:
     return _SYNTAX.sub(lambda found: rf"\x{ord(found[0]):02X}", printable(function))
 
 
-def _counts(profile: Profile, stack_of: Callable[[Sample], _analysis.Stack]) -> Counter[str]:
+def _counts(profile: Profile, stack_of: Callable[[Sample], grouping.Stack]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for sample in profile.samples:
         counts[";".join([field(it.function) for it in reversed(stack_of(sample))])] += sample.count

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from beamprof import _native
 
 if TYPE_CHECKING:
-    from beamprof._profile import Frame, Profile, Sample
+    from beamprof._model.profile import Frame, Profile, Sample
 
     _Group = tuple[Mapping[str, str | int], list[Sample]]
 

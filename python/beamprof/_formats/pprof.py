@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from beamprof._formats.pprof_schema import profile_message
 
 if TYPE_CHECKING:
-    from beamprof._profile import Frame, Profile, Sample
+    from beamprof._model.profile import Frame, Profile, Sample
 
 FORMAT_VERSION = 1
 # pprof does not show a comment that starts with "#".

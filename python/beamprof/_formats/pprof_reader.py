@@ -4,10 +4,10 @@ import dataclasses
 import json
 from typing import Any, Literal, TypeVar
 
-from beamprof._errors import InputError
+from beamprof._base.errors import InputError
 from beamprof._formats import pprof
 from beamprof._formats.pprof_schema import profile_message
-from beamprof._profile import Counters, Frame, Profile, Sample
+from beamprof._model.profile import Counters, Frame, Profile, Sample
 
 _KINDS = {name: kind for kind, name in pprof.MAPPING_NAMES.items()}
 # Field 1, a value type, whose own first field is a number.

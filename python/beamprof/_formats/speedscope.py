@@ -3,9 +3,10 @@
 import json
 from collections import Counter
 
-from beamprof import _analysis, _summary
-from beamprof._profile import Profile
-from beamprof._text import printable
+from beamprof._analysis import grouping
+from beamprof._base.text import printable
+from beamprof._model.profile import Profile
+from beamprof._reports import summary as _summary
 
 # It names the format. Nothing is fetched.
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
@@ -15,7 +16,7 @@ def encode(profile: Profile) -> bytes:
     functions: dict[tuple[str, str | None], int] = {}
     counts: Counter[tuple[int, ...]] = Counter()
     for sample in profile.samples:
-        frames = reversed(_analysis.whole_stack(sample))
+        frames = reversed(grouping.whole_stack(sample))
         stack = [functions.setdefault((it.function, it.file), len(functions)) for it in frames]
         counts[tuple(stack)] += sample.count
     stacks = sorted(counts)

@@ -9,8 +9,8 @@ use beamprof_ptrace::sample_clock;
 
 use super::{Dump, Dumper};
 use crate::inspect::{BATCH, Threads};
-use crate::target::check_alive;
 use crate::vm::Vm;
+use crate::vm::target::check_alive;
 use crate::{Error, Target};
 
 /// Two processes that trade messages as fast as they can are both caught within a third of these.

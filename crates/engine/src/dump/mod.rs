@@ -16,11 +16,11 @@ use foldhash::HashMap;
 pub use self::core_file::CoreProblem;
 pub use self::live::{Mailbox, Mailboxes};
 pub use self::order::{Group, Order};
-use crate::backend::Backend;
-use crate::filter::ProcessFilter;
+use crate::inspect::filter::ProcessFilter;
 use crate::inspect::{self, Inspector, Plan, Seen, Threads};
-use crate::stack::RawFrame;
-use crate::symbolize::Symbols;
+use crate::sources::backend::Backend;
+use crate::symbols::Symbols;
+use crate::unwinding::RawFrame;
 use crate::vm::{Shared, Vm};
 
 const EVERYTHING: Wanted = Wanted {

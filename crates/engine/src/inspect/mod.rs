@@ -3,6 +3,7 @@
 //! A process that has saved its stack is read from memory. One that runs is read through its
 //! scheduler's registers. One that goes from the one to the other meanwhile is tried again.
 
+pub mod filter;
 mod threads;
 
 use std::io;
@@ -15,8 +16,8 @@ use beamprof_ptrace::RawSample;
 
 pub use self::threads::Threads;
 use crate::Error;
-use crate::filter::ProcessFilter;
-use crate::stack::{self, RawFrame};
+use crate::inspect::filter::ProcessFilter;
+use crate::unwinding::{self, RawFrame};
 use crate::vm::{Shared, Vm};
 
 /// Few enough for their memory to stay in the CPU's cache.
@@ -224,7 +225,7 @@ pub fn look<P: AddressSpace>(vm: &mut Vm<P>, shared: &mut Shared, sample: &RawSa
     if let Err(error) = vm.begin_batch(&[sample], shared) {
         shared.warnings.insert(error.to_string());
     }
-    let (frames, activity) = stack::stack(vm, &shared.files, &sample);
+    let (frames, activity) = unwinding::stack(vm, &shared.files, &sample);
     let erlang = vm.resolver.stack(&vm.process, &sample).frames.into_iter();
     Look {
         frames,

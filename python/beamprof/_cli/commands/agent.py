@@ -8,12 +8,12 @@ import logging
 import signal
 from typing import Any
 
-from beamprof import _target
 from beamprof._agent.agent import Agent
+from beamprof._agent.config import sources
+from beamprof._agent.config.model import Config
 from beamprof._cli import arguments, console
 from beamprof._cli.signals import Signals
-from beamprof._config import sources
-from beamprof._config.model import Config
+from beamprof._record import target as _target
 
 _FLAGS = [setting for setting in dataclasses.fields(Config) if setting.metadata.get("flag")]
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from beamprof import _output
+from beamprof._base.errors import InputError
 from beamprof._cli import arguments, console, saved
-from beamprof._errors import InputError
+from beamprof._formats import files
 
 _ENDINGS = (".html", ".svg", ".folded")
 
@@ -30,19 +30,19 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
 
 def run(options: argparse.Namespace, command: list[str] | None) -> int:
     # Every command's module is imported at start, and `record` needs none of these.
-    from beamprof._diff import Comparison
-    from beamprof._diff_summary import summary
+    from beamprof._analysis.comparison import Comparison
+    from beamprof._reports.diff_summary import summary
 
     names = options.old, options.new
     saved.check(list(names), options.output, command)
     for path in options.output:
-        _output.check(path, _ENDINGS)
+        files.check(path, _ENDINGS)
     old, new = map(saved.load, names)
     comparison = Comparison(old, new, names, lambda it: saved.narrow(it, options), options.native)
     if (old.samples or new.samples) and not (comparison.before.samples or comparison.after.samples):
         raise InputError(saved.nothing_matches(options))
 
     for path in options.output:
-        _output.write(path, _output.format_of(path).encode_comparison(comparison))
+        files.write(path, files.format_of(path).encode_comparison(comparison))
         console.say(f"wrote {path}")
     return 0 if options.output or console.show(summary(comparison)) else 1

@@ -5,12 +5,13 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterator
 
-from beamprof import _native, _target
+from beamprof import _native
+from beamprof._base.errors import BeamprofError, UsageError
+from beamprof._base.text import printable
 from beamprof._cli import arguments, console
-from beamprof._doctor import Finding, check_machine
-from beamprof._errors import BeamprofError, UsageError
-from beamprof._text import printable
-from beamprof._vm import Vm, describe, find_vms
+from beamprof._record import target
+from beamprof._record.doctor import Finding, check_machine
+from beamprof._record.vm import Vm, describe, find_vms
 
 
 def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
@@ -59,12 +60,12 @@ def _has_failure(findings: list[Finding]) -> bool:
 
 
 def _chosen_vms(options: argparse.Namespace) -> list[Vm]:
-    is_given = _target.check_one("pids, a node or all VMs", options.pid, options.node, options.all)
+    is_given = target.check_one("pids, a node or all VMs", options.pid, options.node, options.all)
     if options.all or not is_given:
         return find_vms()
     if options.node is not None:
-        return [describe(_target.by_node(options.node))]
-    return [describe(vm) for pid in _target.checked_pids(options.pid) for vm in _vms_of(pid)]
+        return [describe(target.by_node(options.node))]
+    return [describe(vm) for pid in target.checked_pids(options.pid) for vm in _vms_of(pid)]
 
 
 def _vms_of(pid: int) -> list[int]:

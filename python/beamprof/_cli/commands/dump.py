@@ -8,10 +8,13 @@ import os
 import sys
 from collections.abc import Iterable
 
-from beamprof import _dump, _dump_json, _dump_text, _target
+from beamprof._base.errors import BeamprofError, OutputError, UsageError
 from beamprof._cli import arguments, console
-from beamprof._dump import Census
-from beamprof._errors import BeamprofError, OutputError, UsageError
+from beamprof._dump import census as _dump
+from beamprof._dump import json as _dump_json
+from beamprof._dump import text as _dump_text
+from beamprof._dump.census import Census
+from beamprof._record import target as _target
 
 _DIGEST_ROWS = 5
 _SORTED_ROWS = 20

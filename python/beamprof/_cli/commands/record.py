@@ -11,13 +11,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from beamprof import _output, _target
+from beamprof._base.errors import OutputError
 from beamprof._cli import arguments, console
 from beamprof._cli.signals import Signals
-from beamprof._errors import OutputError
-from beamprof._profile import Profile
-from beamprof._profiler import MODES, Profiler
-from beamprof._summary import summary
+from beamprof._formats import files
+from beamprof._model.profile import Profile
+from beamprof._record import target
+from beamprof._record.profiler import MODES, Profiler
+from beamprof._reports.summary import summary
 
 _PROGRESS_SECONDS = 0.5
 
@@ -49,7 +50,7 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
         "--output",
         action="append",
         metavar="FILE",
-        help=f"ending in {', '.join(_output.ENDINGS)}; can be repeated (default: a new .pb.gz)",
+        help=f"ending in {', '.join(files.ENDINGS)}; can be repeated (default: a new .pb.gz)",
     )
 
 
@@ -65,9 +66,9 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         sampler=options.sampler,
     )
     for path in options.output or [_new_name(Path())]:
-        _output.check(path)
+        files.check(path)
     if options.all:
-        _target.running()
+        target.running()
 
     signals = Signals()
     with profiler:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import argparse
 
-from beamprof import _output
+from beamprof._base.errors import InputError
 from beamprof._cli import arguments, console, saved
-from beamprof._errors import InputError
-from beamprof._profile import Profile
-from beamprof._summary import summary
+from beamprof._formats import files
+from beamprof._model.profile import Profile
+from beamprof._reports.summary import summary
 
 
 def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
@@ -19,13 +19,13 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
         allow_abbrev=False,
     )
     parser.add_argument("files", nargs="+", metavar="FILE", help="a pprof file, gzipped or not")
-    saved.add_options(parser, _output.ENDINGS)
+    saved.add_options(parser, files.ENDINGS)
 
 
 def run(options: argparse.Namespace, command: list[str] | None) -> int:
     saved.check(options.files, options.output, command)
     for path in options.output:
-        _output.check(path)
+        files.check(path)
     profiles = [saved.load(path) for path in options.files]
     merged = Profile.merge(profiles)
     for warning in merged.warnings:

@@ -11,11 +11,11 @@ import tempfile
 from collections.abc import Iterator
 from typing import IO
 
-from beamprof import _target
+from beamprof._base.errors import UsageError
 from beamprof._cli import arguments, console
 from beamprof._cli.signals import Signals
-from beamprof._errors import UsageError
-from beamprof._profiler import Profiler
+from beamprof._record import target
+from beamprof._record.profiler import Profiler
 
 _SHORTEST_INTERVAL = 0.1
 _WINDOW_SECONDS = 5
@@ -54,7 +54,7 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         sampler=options.sampler,
     )
     if options.all:
-        _target.running()
+        target.running()
     is_live = all(map(os.isatty, range(3))) and os.environ.get("TERM", "dumb") != "dumb"
 
     signals = Signals()
@@ -87,12 +87,12 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
 def _show(profiler: Profiler, options: argparse.Namespace, signals: Signals, is_live: bool) -> bool:
     """Whether it was the target that ended it."""
     # Every command's module is imported at start, and these are heavy.
-    from beamprof._top import view
-    from beamprof._top.watch import Watch
+    from beamprof._record.watch import Watch
+    from beamprof._reports.live import view
 
     watch = Watch(profiler, options.interval, _WINDOW_SECONDS if is_live else options.interval)
     if is_live:
-        from beamprof._top import app
+        from beamprof._reports.live import app
 
         app.run(
             lambda has_quit: watch.snapshots(

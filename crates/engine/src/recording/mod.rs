@@ -1,0 +1,195 @@
+//! A recording, as its callers see it.
+
+mod cut;
+pub mod drain;
+mod labels;
+mod recorder;
+pub mod stretch;
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use beamprof_process::LiveProcess;
+use beamprof_profile::Profile;
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use crate::recording::cut::Cut;
+use crate::recording::drain::{Drain, Event, Link, Request, Status};
+use crate::recording::recorder::{Attempt, Recorder};
+use crate::symbols::kernel::KernelSymbols;
+use crate::vm::follow::Follower;
+use crate::{Error, Options};
+
+const BOOT_POLL: Duration = Duration::from_millis(20);
+
+/// A recording that is set up, but not yet running.
+pub struct Preparation(Drain);
+
+impl Preparation {
+    pub fn new(options: &Options) -> Result<Self, Error> {
+        Ok(Self(Drain {
+            recorder: Recorder::new(options)?,
+            follower: None,
+        }))
+    }
+
+    /// Waits a moment and gives false if the VM has only just started. That lasts a few seconds
+    /// at most.
+    pub fn attach(&mut self, pid: u32) -> Result<bool, Error> {
+        let is_attached = matches!(self.0.recorder.attach(pid)?, Attempt::Attached);
+        if !is_attached {
+            thread::sleep(BOOT_POLL);
+        }
+        Ok(is_attached)
+    }
+
+    /// Samples every VM at or below `ancestor` for as long as that lives, or else all VMs.
+    ///
+    /// If all the VMs that there are were refused, the error says why. It follows all the same.
+    pub fn follow(&mut self, ancestor: Option<u32>) -> Result<(), Error> {
+        let ancestor = match ancestor
+            .map(|pid| LiveProcess::open(pid).map_err(Error::reading(pid)))
+            .transpose()
+        {
+            // A command that is already over leaves nothing to follow.
+            Err(Error::NoSuchProcess(_)) => return Ok(()),
+            ancestor => ancestor?,
+        };
+        let follower = self.0.follower.insert(Follower::new(ancestor));
+        let mut attempts = Vec::new();
+        follower.look(|pid| {
+            attempts.push(self.0.recorder.attach_found(pid));
+            !matches!(attempts.last(), Some(Ok(false)))
+        });
+        if follower.ancestor.is_none() && attempts.iter().all(Result::is_err) {
+            attempts.pop().transpose()?;
+        }
+        Ok(())
+    }
+
+    pub fn start(mut self) -> Result<Recording, Error> {
+        let failed = |source| Error::System {
+            action: "start the sampling thread",
+            source,
+        };
+        let link = Arc::new(Link {
+            status: Mutex::new(self.0.recorder.status()),
+            wake: Event::new().map_err(failed)?,
+            changed: Event::new().map_err(failed)?,
+            ended: Event::new().map_err(failed)?,
+        });
+        let (requests, received) = mpsc::channel();
+        self.0.recorder.start()?;
+        let thread = thread::Builder::new().name("beamprof-drain".into()).spawn({
+            let link = link.clone();
+            move || self.0.run(&link, received)
+        });
+        Ok(Recording {
+            link,
+            requests,
+            owner: std::process::id(),
+            kernel_symbols: Mutex::default(),
+            outcome: Mutex::new(Outcome {
+                thread: Some(thread.map_err(failed)?),
+                last_cut: None,
+            }),
+        })
+    }
+}
+
+/// A running recording. Dropping it stops it.
+pub struct Recording {
+    link: Arc<Link>,
+    requests: Sender<Request>,
+    /// The process that has the thread. A fork of it has only the descriptors.
+    owner: u32,
+    kernel_symbols: Mutex<KernelSymbols>,
+    outcome: Mutex<Outcome>,
+}
+
+struct Outcome {
+    thread: Option<JoinHandle<Result<Cut, Error>>>,
+    last_cut: Option<Cut>,
+}
+
+impl Outcome {
+    /// Waits for the thread to end.
+    fn last_cut(&mut self) -> Result<&mut Cut, Error> {
+        if let Some(Ok(result)) = self.thread.take().map(JoinHandle::join) {
+            self.last_cut = Some(result?);
+        }
+        self.last_cut.as_mut().ok_or_else(|| Error::System {
+            action: "finish the profile",
+            source: std::io::Error::other("the sampling thread failed"),
+        })
+    }
+}
+
+impl Recording {
+    pub fn status(&self) -> Status {
+        self.link.status().clone()
+    }
+
+    /// Readable once nothing is left to sample.
+    pub fn ended(&self) -> BorrowedFd<'_> {
+        self.link.ended.0.as_fd()
+    }
+
+    /// Until the VMs change, the recording ends or [`Self::interrupt_wait`] is called.
+    pub fn wait_for_change(&self, timeout: Duration) {
+        let mut descriptors = [PollFd::new(&self.link.changed.0, PollFlags::IN)];
+        let _ = rustix::event::poll(&mut descriptors, Timespec::try_from(timeout).ok().as_ref());
+        self.link.changed.clear();
+    }
+
+    pub fn interrupt_wait(&self) {
+        self.link.changed.set();
+    }
+
+    /// The samples since the start or the last reset, also after the end.
+    pub fn snapshot(&self, reset: bool) -> Result<Profile, Error> {
+        let (reply, answer) = mpsc::sync_channel(1);
+        self.send(Request::Cut { reset, reply });
+        if let Ok(cut) = answer.recv() {
+            return Ok(self.symbolize(&cut?));
+        }
+        let mut outcome = self.outcome.lock().unwrap_or_else(PoisonError::into_inner);
+        let cut = outcome.last_cut()?;
+        let profile = self.symbolize(cut);
+        if reset {
+            *cut = cut.empty_successor();
+        }
+        Ok(profile)
+    }
+
+    fn symbolize(&self, cut: &Cut) -> Profile {
+        let kernel_symbols = self.kernel_symbols.lock();
+        cut.symbolize(&mut kernel_symbols.unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn stop(&self) -> Result<(), Error> {
+        self.send(Request::Stop);
+        let mut outcome = self.outcome.lock().unwrap_or_else(PoisonError::into_inner);
+        outcome.last_cut().map(drop)
+    }
+
+    /// A request to a thread that has ended is dropped.
+    fn send(&self, request: Request) {
+        if self.requests.send(request).is_ok() {
+            self.link.wake.set();
+        }
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        if self.owner == std::process::id() {
+            let _ = self.stop();
+        } else if let Ok(outcome) = self.outcome.get_mut() {
+            std::mem::forget(outcome.thread.take());
+        }
+    }
+}

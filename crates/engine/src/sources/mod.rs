@@ -1,0 +1,5 @@
+//! Where samples come from.
+
+pub mod backend;
+pub mod options;
+pub mod wall;

@@ -1,0 +1,134 @@
+//! The executables and libraries of all VMs. Each is opened, and its rows stored, once.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use beamprof_elf::{Binary, Functions, Symbolizer, UnwindTable, find_debug_file};
+use beamprof_process::{AddressSpace, Memory, Region, Root};
+use beamprof_profile::BinaryInfo;
+use beamprof_sampler::StoredRows;
+
+use crate::Error;
+use crate::sources::backend::Backend;
+
+/// Stays open, so that it can be symbolized after its VM has exited or it has been replaced.
+pub struct NativeFile {
+    pub info: Arc<BinaryInfo>,
+    pub binary: Binary,
+    pub debug_file: Option<Binary>,
+    pub functions: Functions,
+    /// Made when a profile first needs it.
+    pub symbolizer: Mutex<Option<Symbolizer>>,
+    /// `None` if there was no room for them.
+    pub rows: Option<StoredRows>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    /// The same in every process.
+    Vdso,
+    /// Each container of an image has a device of its own for the same files.
+    Build {
+        id: String,
+        hash: String,
+        path: PathBuf,
+    },
+    File {
+        device: u64,
+        inode: u64,
+        modified: (i64, i64),
+    },
+}
+
+#[derive(Default)]
+pub struct NativeFiles {
+    files: BTreeMap<u32, Arc<NativeFile>>,
+    ids: HashMap<Identity, u32>,
+    next_id: u32,
+}
+
+impl NativeFiles {
+    pub fn get(&self, id: u32) -> &NativeFile {
+        &self.files[&id]
+    }
+
+    pub fn all(&self) -> BTreeMap<u32, Arc<NativeFile>> {
+        self.files.clone()
+    }
+
+    /// Closes the other files, and gives back the room of their rows.
+    pub fn keep_only(&mut self, used: &HashSet<u32>, backend: &mut Backend) {
+        self.ids.retain(|_, id| used.contains(id));
+        let unused = self.files.extract_if(.., |id, _| !used.contains(id));
+        unused
+            .filter_map(|(_, file)| file.rows)
+            .for_each(|rows| backend.remove_rows(rows));
+    }
+
+    /// The id of the file that `region` maps. `None` if it cannot be opened or is not ELF.
+    pub fn load(
+        &mut self,
+        process: &dyn AddressSpace,
+        region: &Region,
+        backend: &mut Backend,
+    ) -> Result<Option<u32>, Error> {
+        let Some(((identity, binary), path)) = open(process, region).zip(region.path.as_ref())
+        else {
+            return Ok(None);
+        };
+        if let Some(&id) = self.ids.get(&identity) {
+            return Ok(Some(id));
+        }
+
+        let table = UnwindTable::of(&binary);
+        let file = NativeFile {
+            info: Arc::new(BinaryInfo {
+                path: path.to_string_lossy().into_owned(),
+                build_id: binary.build_id.clone(),
+                hash: binary.head_tail_hash(),
+            }),
+            rows: backend.add_rows(&table)?,
+            functions: table.functions,
+            symbolizer: Mutex::default(),
+            debug_file: debug_file(process, &binary, path),
+            binary,
+        };
+        let id = self.next_id;
+        self.next_id += 1;
+        self.files.insert(id, Arc::new(file));
+        self.ids.insert(identity, id);
+        Ok(Some(id))
+    }
+}
+
+fn open(process: &dyn AddressSpace, region: &Region) -> Option<(Identity, Binary)> {
+    if region.is_vdso() {
+        let memory: &dyn Memory = process;
+        let bytes = memory.array(region.range.start, region.range.end - region.range.start)?;
+        return Some((Identity::Vdso, Binary::from_bytes(bytes)?));
+    }
+    let file = process.open_mapped(region).ok()?;
+    let facts = file.metadata().ok()?;
+    let binary = Binary::from_file(file)?;
+    let identity = match binary.build_id.clone().zip(binary.head_tail_hash()) {
+        Some((id, hash)) => Identity::Build {
+            id,
+            hash,
+            path: region.path.clone()?,
+        },
+        None => Identity::File {
+            device: facts.dev(),
+            inode: facts.ino(),
+            modified: (facts.mtime(), facts.mtime_nsec()),
+        },
+    };
+    Some((identity, binary))
+}
+
+/// From the VM's file system, or else from ours: debug files are often only on the host.
+fn debug_file(process: &dyn AddressSpace, binary: &Binary, path: &Path) -> Option<Binary> {
+    let mut roots = [process.root(), Root::at("/")].into_iter().flatten();
+    roots.find_map(|root| find_debug_file(binary, path, |path| root.open(path).ok()))
+}

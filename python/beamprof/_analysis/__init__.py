@@ -1,0 +1,1 @@
+"""Grouping, comparison and findings: figures and verdicts, without layout."""

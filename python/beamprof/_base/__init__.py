@@ -1,0 +1,1 @@
+"""Errors, units and text."""

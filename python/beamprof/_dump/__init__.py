@@ -1,0 +1,1 @@
+"""`dump` and its classes."""

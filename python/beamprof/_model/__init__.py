@@ -1,0 +1,1 @@
+"""`Profile`, `Sample` and `Frame`."""

@@ -1,0 +1,1 @@
+"""`Profiler`, its targets, and the checks of `doctor`."""
