@@ -85,7 +85,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     """To be quick, tests take the builds in turn, two each, unless they are marked."""
-    if config.getoption("--every-build") or config.getoption("keyword"):
+    if config.getoption("--every-build"):
         return
     groups = defaultdict(list)
     for item in items:

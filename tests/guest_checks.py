@@ -64,8 +64,8 @@ CHECKS = [check_chain, check_nif, check_system_call, check_a_cpu_that_comes_and_
 
 def thorough_checks(vm):
     """The suite's tests of stacks, as far as they need no compiler or second VM."""
-    import test_erlang_stacks as stacks
-    import test_native_callers as callers
+    from vm import test_erlang_stacks as stacks
+    from vm import test_native_callers as callers
 
     release = int(bytes(vm.eval("erlang:system_info(otp_release)")))
     fixtures = {"variant": Variant(release, stripped=True), "tmp_path": Path(tempfile.mkdtemp())}

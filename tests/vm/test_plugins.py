@@ -5,12 +5,12 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import beamprof
 import pytest
 from support import cli
 from support.agents import Hang, Keep, quick_config
+from support.paths import CHECKOUT, TESTS
 from support.stacks import count
 from support.vm import wait_until
 
@@ -120,9 +120,7 @@ def test_a_plugin_that_hangs_does_not_keep_python_from_exiting(shop):
         with beamprof.Agent(config, [Hang(), keep := Keep()], [Hang()], [Hang()]):
             keep.wait_for_more(2)
     """
-    subprocess.run(
-        [sys.executable, "-c", program], cwd=Path(__file__).parent, check=True, timeout=60
-    )
+    subprocess.run([sys.executable, "-c", program], cwd=TESTS, check=True, timeout=60)
 
 
 def test_nothing_gets_past_a_required_processor_that_fails(shop, caplog):
@@ -143,7 +141,7 @@ def test_what_is_not_a_plugin_is_refused(exporter):
 def site(tmp_path_factory):
     """A directory with the example installed in it."""
     directory = tmp_path_factory.mktemp("site")
-    source = Path(__file__).parent.parent / "examples/plugin"
+    source = CHECKOUT / "examples/plugin"
     install = ["install", "--quiet", "--no-deps", "--target", directory, source]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     return directory

@@ -4,12 +4,10 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from support import cli
-
-CHECKOUT = Path(__file__).parent.parent
+from support.paths import CHECKOUT
 
 
 @pytest.mark.timeout(900)

@@ -7,18 +7,18 @@ import random
 import re
 import subprocess
 import zlib
-from pathlib import Path
 
 import beamprof
 import pytest
 from beamprof import Profile
 from beamprof._formats.pprof_schema import profile_message
 from support import cli, fuzz, profiles
+from support.paths import FIXTURES
 from support.profiles import made_up
 from support.stacks import count, within
 
 # Never write this file again: it stands for those that users keep.
-FORMAT_1 = Path(__file__).parent / "fixtures/format-1.pb.gz"
+FORMAT_1 = FIXTURES / "format-1.pb.gz"
 
 
 @pytest.fixture(scope="module")

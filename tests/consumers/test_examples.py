@@ -6,7 +6,6 @@ import re
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import beamprof
 import kubernetes_validate
@@ -14,6 +13,7 @@ import pytest
 import yaml
 from support import cli
 from support.namespace import UNREACHABLE, Namespace
+from support.paths import CHECKOUT
 from support.receivers import HttpMock
 from support.stacks import within
 from support.vm import wait_until
@@ -21,12 +21,11 @@ from support.vm import wait_until
 pytest_plugins = ["support.agent_fixtures"]
 pytestmark = pytest.mark.usefixtures("no_settings")
 
-ROOT = Path(__file__).parent.parent
-UNIT = ROOT / "examples/systemd/beamprof.service"
+UNIT = CHECKOUT / "examples/systemd/beamprof.service"
 
 
 def python_examples():
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+    for page in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]:
         blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
         for number, code in enumerate(blocks):
             yield f"{page.stem}-{number}", code
@@ -60,7 +59,7 @@ def test_every_python_example_runs(code_for, tmp_path):
 
 
 def test_the_manual_names_all_that_is_public():
-    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    manual = "".join(page.read_text() for page in CHECKOUT.glob("docs/*.md"))
     assert [name for name in beamprof.__all__ if not re.search(rf"`{name}\b", manual)] == []
 
 
@@ -107,7 +106,7 @@ def test_the_units_command_needs_no_more_than_its_capabilities(new_vm, tmp_path)
 
 
 def test_the_daemonset_fits_the_schema_and_has_the_units_capabilities(monkeypatch):
-    manifest = yaml.safe_load((ROOT / "examples/kubernetes/daemonset.yaml").read_text())
+    manifest = yaml.safe_load((CHECKOUT / "examples/kubernetes/daemonset.yaml").read_text())
     kubernetes_validate.validate(manifest, kubernetes_validate.latest_version(), strict=True)
     (container,) = manifest["spec"]["template"]["spec"]["containers"]
     added = container["securityContext"]["capabilities"]["add"]

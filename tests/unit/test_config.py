@@ -2,19 +2,19 @@
 
 import dataclasses
 import re
-from pathlib import Path
 
 import pytest
 from beamprof import Config, ConfigError
 from support import cli
+from support.paths import CHECKOUT, FIXTURES
 from support.receivers import HttpMock
 from support.vm import wait_until
 
 pytest_plugins = ["support.agent_fixtures"]
 pytestmark = pytest.mark.usefixtures("no_settings")
 
-FIXTURE = Path(__file__).parent / "fixtures/config/0.1.toml"
-DOCS = Path(__file__).parent.parent / "docs"
+FIXTURE = FIXTURES / "config/0.1.toml"
+DOCS = CHECKOUT / "docs"
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""What beamprof writes, read by the programs that it is meant for."""
