@@ -3,7 +3,7 @@ import functools
 from collections import defaultdict
 
 import pytest
-from support import builds
+from support import builds, cli
 from support.namespace import Namespace
 from support.vm import BUILDS, VARIANTS, Variant, Vm
 
@@ -105,3 +105,22 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture
 def is_soak(request):
     return request.config.getoption("--soak")
+
+
+@pytest.fixture
+def refused(tmp_path):
+    """Checks a refusal. Without a duration, a recording that did start would never end."""
+
+    def check(*arguments, status, saying, **options):
+        directory = tmp_path / "output"
+        directory.mkdir(exist_ok=True)
+        (directory / "old.pb.gz").write_text("old")
+        result = cli.run("record", "-o", "old.pb.gz", *arguments, cwd=directory, **options)
+
+        assert (result.returncode, result.stdout) == (status, "")
+        (message,) = result.stderr.splitlines()
+        assert all(words in message for words in saying), message
+        assert [(it.name, it.read_text()) for it in directory.iterdir()] == [("old.pb.gz", "old")]
+        return message
+
+    return check

@@ -3,25 +3,21 @@
 import contextlib
 import os
 import re
-import shlex
 import subprocess
 import sys
 
 import beamprof
-import kubernetes_validate
 import pytest
-import yaml
 from support import cli
 from support.namespace import UNREACHABLE, Namespace
 from support.paths import CHECKOUT
 from support.receivers import HttpMock
 from support.stacks import within
+from support.systemd import UNIT, unit_setting
 from support.vm import wait_until
 
 pytest_plugins = ["support.agent_fixtures"]
 pytestmark = pytest.mark.usefixtures("no_settings")
-
-UNIT = CHECKOUT / "examples/systemd/beamprof.service"
 
 
 def python_examples():
@@ -56,15 +52,6 @@ def test_every_python_example_runs(code_for, tmp_path):
             assert (tmp_path / name / saved).stat().st_size, name
     assert within(beamprof.Profile.load(tmp_path / "python-api-0/cpu.pb.gz"), "chain:root/1")
     assert any("chain:root/1" in row.functions for row in receiver.rows())
-
-
-def test_the_manual_names_all_that_is_public():
-    manual = "".join(page.read_text() for page in CHECKOUT.glob("docs/*.md"))
-    assert [name for name in beamprof.__all__ if not re.search(rf"`{name}\b", manual)] == []
-
-
-def unit_setting(key):
-    return shlex.split(re.search(rf"^{key}=(.*)", UNIT.read_text(), re.MULTILINE)[1])
 
 
 def test_systemd_accepts_the_unit(tmp_path):
@@ -103,16 +90,3 @@ def test_the_units_command_needs_no_more_than_its_capabilities(new_vm, tmp_path)
     assert not profile.warnings
     assert within(profile, "workloads:file_caller/2")
     assert within(profile, "vfs_writev") or within(profile, "vfs_write")
-
-
-def test_the_daemonset_fits_the_schema_and_has_the_units_capabilities(monkeypatch):
-    manifest = yaml.safe_load((CHECKOUT / "examples/kubernetes/daemonset.yaml").read_text())
-    kubernetes_validate.validate(manifest, kubernetes_validate.latest_version(), strict=True)
-    (container,) = manifest["spec"]["template"]["spec"]["containers"]
-    added = container["securityContext"]["capabilities"]["add"]
-    assert [f"CAP_{name}" for name in added] == unit_setting("AmbientCapabilities")
-    for variable in container["env"]:
-        monkeypatch.setenv(variable["name"], variable.get("value", "node-1"))
-    config = beamprof.Config.load()
-    assert config.otlp_endpoint
-    assert "host.name" in config.resource

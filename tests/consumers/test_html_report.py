@@ -20,7 +20,7 @@ def chromium():
 
 @pytest.fixture(scope="module")
 def profile(code_for, nif_library):
-    return profiles.mixed(code_for(28), nif_library)
+    return profiles.record_mixed(code_for(28), nif_library)
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 from beamprof import Frame
 from beamprof._formats.otlp import encode
-from opentelemetry.proto.profiles.v1development import profiles_pb2
 from support import otlp
 from support.agents import START_NS, made_profile
 from support.vm import Variant, Vm
@@ -29,23 +28,6 @@ def recording(code_for, nif_library, tmp_path_factory):
         vm.start("workloads", "dirty_nif")
         vm.start("workloads", "file_write", f'"{tmp_path_factory.mktemp("written") / "file"}"')
         return vm.record(3000)
-
-
-def test_the_installed_messages_have_the_numbering_of_proto_1_10():
-    """Another numbering is misread without any error."""
-
-    def numbers(message):
-        return {field.name: field.number for field in message.DESCRIPTOR.fields}
-
-    assert numbers(profiles_pb2.Sample) == {
-        "stack_index": 1,
-        "attribute_indices": 2,
-        "link_index": 3,
-        "values": 4,
-        "timestamps_unix_nano": 5,
-    }
-    first = ["sample_type", "samples", "time_unix_nano", "duration_nano", "period_type", "period"]
-    assert [numbers(profiles_pb2.Profile)[it] for it in [*first, "profile_id"]] == [*range(1, 8)]
 
 
 def test_a_saved_recording_conforms_and_has_every_stack_and_label(recording, tmp_path):

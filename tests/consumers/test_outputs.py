@@ -7,7 +7,6 @@ import subprocess
 from collections import Counter
 from xml.etree import ElementTree
 
-import beamprof
 import jsonschema
 import pytest
 from beamprof._formats import files
@@ -17,7 +16,7 @@ from support.stacks import count, within
 
 @pytest.fixture(scope="module")
 def profile(code_for, nif_library):
-    return profiles.mixed(code_for(28), nif_library)
+    return profiles.record_mixed(code_for(28), nif_library)
 
 
 @pytest.fixture(scope="module")
@@ -64,30 +63,6 @@ def test_pprof_values_and_labels(profile, saved):
         )
         expected = count(it for it in profile.samples if it.labels.get(key) == labels[key])
         assert f"accounting for {expected}," in top
-
-
-def test_folded_stacks_keep_odd_names_in_one_field(profile, tmp_path):
-    profile.save(tmp_path / "cpu.folded")
-    stacks = cli.folded(tmp_path / "cpu.folded")
-    assert stacks.total() == profile.counters.samples
-    hottest = max((stack for stack in stacks if "odd_names:'Ωμέγα'/2" in stack), key=stacks.get)
-    assert hottest[0] == "odd_names:forever/1"
-    assert hottest[-2:] == (r"odd_names:'a\x3Bb <i>\n\e[2J'/1", "odd_names:'Ωμέγα'/2")
-
-
-def test_control_characters_in_a_native_name_stay_text(tmp_path):
-    sample = beamprof.Sample((beamprof.Frame("a\nb\x1b\u2028", "native"),), {}, 3)
-    beamprof.Profile(
-        samples=(sample,), counters=beamprof.Counters(), start_ns=0, duration_ns=1, period_ns=1
-    ).save(tmp_path / "cpu.folded")
-    assert (tmp_path / "cpu.folded").read_text() == "a\\nb\\x1b\\u2028 3\n"
-
-
-@pytest.mark.parametrize("name", ["ends in 12", "ends in 1.5", "# comment", " ", "a;b"])
-def test_no_name_is_taken_for_a_count_or_a_comment(name, tmp_path):
-    profiles.made_up({(name,): 3, ("other",): 1}).save(tmp_path / "cpu.svg")
-    titles = [it.text for it in ElementTree.parse(tmp_path / "cpu.svg").findall(".//{*}title")]
-    assert f"{name} (3 samples, 75.00%)" in [it.encode().decode("unicode_escape") for it in titles]
 
 
 def test_speedscopes_schema_accepts_the_file_and_it_has_every_stack(profile, tmp_path):

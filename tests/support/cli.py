@@ -1,6 +1,7 @@
 """beamprof as a command."""
 
 import gzip
+import os
 import subprocess
 import sys
 from collections import Counter
@@ -9,7 +10,8 @@ from support import proc
 from support.vm import wait_until
 
 BEAMPROF = [sys.executable, "-m", "beamprof"]
-NO_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+# An ordinary user has none to drop.
+NO_CAPABILITIES = [] if os.geteuid() else ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 
 
 def start(*arguments, through=(), **options):

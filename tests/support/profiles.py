@@ -4,15 +4,23 @@ import functools
 
 import beamprof
 
+from support.paths import FIXTURES
 from support.vm import Variant, Vm
 
 HOSTILE_FUNCTION = r"hostile_names:'</script><img src=x onerror=alert(1)>;[/b]\n\e[2J'/2"
 HOSTILE_PROCESS = "</script>[bold red];\n\x1b]0;owned\x07\x1b[2J"
 HOSTILE_PROCESS_AS_TEXT = r"</script>[bold red];\n\x1b]0;owned\x07\x1b[2J"
+MIXED = FIXTURES / "mixed.pb.gz"
 
 
 @functools.cache
-def mixed(code, nif_library):
+def mixed():
+    """What `record_mixed` once gave. `cargo xtask record-fixtures` records it again."""
+    return beamprof.Profile.load(MIXED)
+
+
+@functools.cache
+def record_mixed(code, nif_library):
     """Erlang, native and kernel frames of several processes, two of them alike."""
     with Vm(Variant(28).erl, code) as vm:
         vm.load_nif(nif_library)

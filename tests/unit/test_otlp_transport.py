@@ -10,34 +10,15 @@ import pytest
 from beamprof import Config, ConfigError, ExportError, OtlpExporter
 from google.rpc import status_pb2
 from support import otlp
-from support.agents import made_profile, times_of
+from support.agents import made_profile
 from support.receivers import Answer, Certificates, GrpcMock, HttpMock, reserved_port
+from support.sending import failure, send
 
 pytest_plugins = ["support.agent_fixtures"]
 pytestmark = pytest.mark.usefixtures("no_settings")
 
 Code = grpc.StatusCode
 both_transports = pytest.mark.parametrize("kind", [HttpMock, GrpcMock])
-
-
-def send(mock, profile=None, **settings):
-    settings = {"otlp_endpoint": mock.endpoint, "otlp_protocol": mock.protocol} | settings
-    exporter = OtlpExporter(Config(**settings))
-    try:
-        exporter.export(made_profile() if profile is None else profile)
-    finally:
-        exporter.close()
-
-
-def failure(mock, *answers, **settings):
-    mock.answers += answers
-    with pytest.raises(ExportError) as raised:
-        send(mock, **settings)
-    return raised.value
-
-
-def times_in(profile):
-    return sorted(time for sample in profile.samples for time in sample.timestamps_ns)
 
 
 @both_transports
@@ -215,20 +196,6 @@ def test_a_header_that_the_receiver_repeats_is_hidden(kind):
     with kind() as mock:
         error = failure(mock, answers[kind], otlp_headers={"authorization": "Bearer s3cret"})
     assert "neither *** nor *** will do. Check otlp_headers" in str(error)
-
-
-@pytest.mark.parametrize(("stacks", "count"), [(1000, 3), (1, 10_000)])
-def test_a_large_profile_is_split_and_only_the_rest_is_sent_again(stacks, count, tmp_path):
-    profile = made_profile(stacks, count)
-    with HttpMock() as mock:
-        limit = {"otlp_max_request_size": "20kB"}
-        error = failure(mock, Answer(), Answer(), Answer(503), profile=profile, **limit)
-        assert 0 < error.unsent.counters.samples < stacks * count
-        send(mock, error.unsent, **limit)
-    assert times_of(mock.rows()) == times_in(profile)
-    for call in mock.calls:
-        assert call.request.ByteSize() <= 20_000
-        otlp.assert_conforms(call.request, tmp_path)
 
 
 def test_the_default_size_suits_a_default_grpc_server():

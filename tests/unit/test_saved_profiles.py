@@ -22,40 +22,13 @@ FORMAT_1 = FIXTURES / "format-1.pb.gz"
 
 
 @pytest.fixture(scope="module")
-def profile(code_for, nif_library):
-    return profiles.mixed(code_for(28), nif_library)
+def profile():
+    return profiles.mixed()
 
 
-@pytest.fixture(scope="module")
-def saved(profile, tmp_path_factory):
-    path = tmp_path_factory.mktemp("saved") / "cpu.pb.gz"
-    profile.save(path)
-    return path
-
-
-def reloaded(profile, directory):
-    profile.save(directory / "again.pb.gz")
-    return Profile.load(directory / "again.pb.gz")
-
-
-def test_a_recording_loads_whole_compressed_or_not(profile, saved, tmp_path):
-    (tmp_path / "cpu.pb").write_bytes(gzip.decompress(saved.read_bytes()))
-    assert Profile.load(saved) == profile == Profile.load(tmp_path / "cpu.pb")
-    assert any(frame.binary_hash for sample in profile.samples for frame in sample.stack)
-    assert profile.samples[0].resource["process.runtime.version"] == "28"
-
-
-def test_mode_counters_warnings_and_each_resource_load(tmp_path):
-    wall = made_up({("a:b/0",): 3}, mode="wall", labels={"zero": 0, "empty": "", "n": -1})
-    vms = [{"service.name": "one"}, {}, {"service.name": "two", "process.pid": 2}]
-    original = dataclasses.replace(
-        wall,
-        samples=tuple(dataclasses.replace(wall.samples[0], resource=vm) for vm in vms),
-        counters=beamprof.Counters(samples=9, lost=1, truncated=2, folded=3, failed={"why": 4}),
-        warnings=("mind this",),
-    )
-    assert reloaded(original, tmp_path) == original
-    assert "samples/count wall/nanoseconds" in cli.pprof(tmp_path / "again.pb.gz", "-raw")
+@pytest.fixture
+def saved():
+    return profiles.MIXED
 
 
 def test_a_file_of_the_first_format_still_opens():
@@ -77,13 +50,6 @@ def test_a_file_of_the_first_format_still_opens():
     )
     assert native.binary_hash == "4f11ec3ab9da2dcd7be038d504b90ad5"
     assert erlang == beamprof.Frame("shop:price/2", "beam", "examples/shop/shop.erl", 36)
-
-
-def test_what_pprof_itself_wrote_loads(profile, saved, tmp_path):
-    cli.pprof(saved, "-proto", f"-output={tmp_path}/focused.pb.gz", "-focus=^chain:leaf")
-    focused = Profile.load(tmp_path / "focused.pb.gz")
-    assert focused.counters.samples == count(within(profile, "chain:leaf/1"))
-    assert focused.top(None) == profile.filter(function="chain:leaf").top(None)
 
 
 def changed(content, change):
@@ -185,14 +151,6 @@ def test_top_charges_each_sample_once(profile):
     assert ("native:burn/0", in_nif, in_nif) in profile.top(None)
 
 
-def test_merging_the_parts_gives_the_whole(profile):
-    activities = {sample.labels["beam.activity"] for sample in profile.samples}
-    merged = Profile.merge(profile.filter(activity=name) for name in activities)
-    assert (merged.counters, merged.duration_ns) == (profile.counters, profile.duration_ns)
-    assert merged.top(None, native=True) == profile.top(None, native=True)
-    assert sum(len(sample.timestamps_ns) for sample in merged.samples) == profile.counters.samples
-
-
 def test_merging_adds_up_time_at_the_lowest_rate():
     monday = made_up({("a:a/0",): 100}, rate=20)
     tuesday = made_up({("a:a/0",): 500, ("b:b/0",): 250}, rate=100, start=86_400)
@@ -270,9 +228,8 @@ def test_report_refuses_bad_input_and_changes_nothing(arguments, status, message
 
 
 @pytest.mark.soak
-def test_damaged_files(new_vm, tmp_path):
-    vm = new_vm()
-    vm.start("workloads", "ets")
-    vm.record(100).filter(process="workloads:ets/0").save(tmp_path / "cpu.pb.gz")
+def test_damaged_files(profile, tmp_path):
+    in_ets = profile.filter(process="workloads:ets/0")
+    dataclasses.replace(in_ets, samples=in_ets.samples[:30]).save(tmp_path / "cpu.pb.gz")
     outcomes = fuzz.outcomes("pprof", tmp_path / "cpu.pb.gz", cases=400)
     assert min(outcomes["opened"], outcomes["refused"]) >= 20

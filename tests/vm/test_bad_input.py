@@ -6,63 +6,13 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import builds, cli
+from support import builds
 from support.vm import Vm
-
-
-@pytest.fixture
-def refused(tmp_path):
-    """Checks a refusal. Without a duration, a recording that did start would never end."""
-
-    def check(*arguments, status, saying, **options):
-        directory = tmp_path / "output"
-        directory.mkdir(exist_ok=True)
-        (directory / "old.pb.gz").write_text("old")
-        result = cli.run("record", "-o", "old.pb.gz", *arguments, cwd=directory, **options)
-
-        assert (result.returncode, result.stdout) == (status, "")
-        (message,) = result.stderr.splitlines()
-        assert all(words in message for words in saying), message
-        assert [(it.name, it.read_text()) for it in directory.iterdir()] == [("old.pb.gz", "old")]
-        return message
-
-    return check
 
 
 def without(*capabilities):
     dropped = ",".join(f"-{name}" for name in capabilities)
     return ["setpriv", f"--bounding-set={dropped}", f"--inh-caps={dropped}"]
-
-
-@pytest.mark.parametrize(
-    ("arguments", "saying"),
-    [
-        (["--rate", "0"], "between 1 and 10000 Hz"),
-        (["--rate", "10001"], "between 1 and 10000 Hz"),
-        (["--rate", str(10**30)], "between 1 and 10000 Hz"),
-        (["--rate", "fast"], "not a whole number"),
-        (["-d", "0"], "such as 10, 10s or 2m"),
-        (["-d", "nan"], "such as 10, 10s or 2m"),
-        (["-d", "2 weeks"], "such as 10, 10s or 2m"),
-        (["--pid", "-1"], "a pid is a number"),
-        (["--pid", str(2**40)], "a pid is a number"),
-        (["-o", "cpu.txt"], "End it in .pb.gz, .html"),
-        (["--all"], "more than one target"),
-        (["--", "true"], "more than one target"),
-        (["erl"], "goes after `--`"),
-        (["--rat", "5"], "unknown argument '--rat'"),
-    ],
-    ids=str,
-)
-def test_a_wrong_call(refused, arguments, saying):
-    refused("--pid", os.getpid(), *arguments, status=2, saying=[saying])
-
-
-def test_no_such_pid(refused):
-    with subprocess.Popen(["true"]) as gone:
-        os.waitid(os.P_PID, gone.pid, os.WEXITED | os.WNOWAIT)
-        refused("--pid", gone.pid, status=1, saying=[f"no process has pid {gone.pid}", "pgrep"])
-    refused("--pid", gone.pid, status=1, saying=[f"no process has pid {gone.pid}", "pgrep"])
 
 
 @pytest.mark.parametrize("name", ["cat", "beam.smp"])

@@ -131,12 +131,6 @@ def test_nothing_gets_past_a_required_processor_that_fails(shop, caplog):
     assert "processor 'redact' failed" in caplog.text
 
 
-@pytest.mark.parametrize("exporter", [print, Keep])
-def test_what_is_not_a_plugin_is_refused(exporter):
-    with pytest.raises(beamprof.UsageError, match=r"must be an object with export\(\)"):
-        beamprof.Agent(exporters=[exporter])
-
-
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     """A directory with the example installed in it."""

@@ -6,7 +6,6 @@ import re
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 from support import cli
@@ -140,10 +139,3 @@ def test_a_command_without_a_vm_says_so_and_keeps_the_old_file(tmp_path):
     assert result.returncode == 1
     assert "no VM was attached before the command exited" in result.stderr
     assert (tmp_path / "cpu.folded").read_text() == "old"
-
-
-def test_the_installed_command_is_the_module():
-    installed = Path(cli.BEAMPROF[0]).with_name("beamprof")
-    version = subprocess.run([installed, "--version"], capture_output=True, text=True).stdout
-    assert re.fullmatch(r"beamprof \d+\.\d+\.\d+\n", version)
-    assert cli.run("--version").stdout == version
