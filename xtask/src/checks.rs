@@ -7,6 +7,8 @@ use xshell::{Shell, cmd};
 
 use crate::{browser, collector, ebpf, erlang, kernels, python, tools};
 
+const PYTEST: &str = "-m pytest -p no:cacheprovider -n 2 --dist worksteal";
+
 fn prepare_targets(sh: &Shell) -> Result<()> {
     let programs = [
         ("g++", "g++"),
@@ -36,10 +38,22 @@ pub fn test(sh: &Shell, pytest_arguments: &[&str]) -> Result<()> {
     pytest(sh, &python, pytest_arguments)
 }
 
+/// All that needs no VM, no root and nothing from outside PyPI and crates.io.
+pub fn quick(sh: &Shell, pytest_arguments: &[&str]) -> Result<()> {
+    let python = python::install(sh)?;
+    if pytest_arguments.is_empty() {
+        cmd!(sh, "cargo test --locked --quiet").run()?;
+    }
+    // A unit test that reaches for a VM is to fail, also where one is installed.
+    sh.set_var("BEAMPROF_TOOLS", "/no-tools-in-unit-tests");
+    let options = PYTEST.split(' ');
+    let unit = ["--quiet", "--override-ini", "testpaths=tests/unit"];
+    Ok(cmd!(sh, "{python} {options...} {unit...} {pytest_arguments...}").run()?)
+}
+
 fn pytest(sh: &Shell, python: &Path, arguments: &[&str]) -> Result<()> {
-    let options = "-m pytest -p no:cacheprovider -n 2 --dist worksteal".split(' ');
     Ok(tools::as_root(sh, python)?
-        .args(options)
+        .args(PYTEST.split(' '))
         .args(arguments)
         .run()?)
 }
@@ -81,6 +95,13 @@ pub fn record_snapshots(sh: &Shell) -> Result<()> {
         .args(["target/debug/record-snapshot", directory])
         .run()?;
     kernels::record_snapshots(sh, directory)
+}
+
+pub fn record_fixtures(sh: &Shell) -> Result<()> {
+    prepare_targets(sh)?;
+    let python = python::install(sh)?;
+    let script = tools::as_root(sh, python)?.arg("tests/record_fixtures.py");
+    Ok(script.run()?)
 }
 
 pub fn lint(sh: &Shell) -> Result<()> {

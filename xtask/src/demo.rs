@@ -9,10 +9,7 @@ const RELEASE: u32 = 28;
 pub fn run(sh: &Shell) -> Result<()> {
     let python = python::install(sh)?;
     if !has_suitable_erlang(sh) {
-        match tools::conda_client(sh) {
-            Some(_) => tools::add_to_path(sh, &erlang::release(sh, RELEASE)?.join("bin"))?,
-            None => tools::install_packages(sh, &["erlang-base"])?,
-        }
+        tools::add_to_path(sh, &erlang::release(sh, RELEASE)?.join("bin"))?;
     }
     let output = sh.create_dir(OUTPUT)?;
     cmd!(sh, "erlc -o {output} examples/shop/shop.erl").run()?;

@@ -1,6 +1,7 @@
 //! Emulated machines with Debian's kernel, Python and stripped Erlang. They have no network.
 
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
@@ -64,6 +65,29 @@ pub const GUESTS: [Guest; 6] = [
     Guest::new("arm64-6.12", &AARCH64, LINUX_6_12, OTP_27),
 ];
 
+/// A guest that is ready to boot.
+pub struct Machine {
+    name: &'static str,
+    qemu: Command,
+    archive: PathBuf,
+}
+
+impl Machine {
+    /// Gives what the console showed.
+    pub fn run(mut self) -> Result<String> {
+        let output = self.qemu.stdin(Stdio::null()).output()?;
+        std::fs::remove_file(self.archive)?;
+        let shown =
+            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).replace('\r', "");
+        ensure!(
+            shown.contains(SUCCEEDED),
+            "{shown}\nit failed in {}",
+            self.name
+        );
+        Ok(shown)
+    }
+}
+
 impl Guest {
     const fn new(
         name: &'static str,
@@ -101,14 +125,14 @@ impl Guest {
         Ok(files)
     }
 
-    /// Boots, runs `command` in `/guest`, and gives what the console showed.
-    pub fn run(&self, sh: &Shell, command: &str) -> Result<String> {
+    /// A machine that will run `command` in `/guest`.
+    pub fn machine(&self, sh: &Shell, command: &str) -> Result<Machine> {
         let qemu = format!("qemu-system-{}", self.cpu.name);
         tools::need_programs(sh, &[(&qemu, self.cpu.qemu_package), ("cpio", "cpio")])?;
         let (kernel, archive) = (self.kernel(sh)?, self.initial_file_system(sh, command)?);
         let (machine, console) = (self.cpu.machine.split(' '), self.cpu.console);
         let options = format!("console={console} quiet panic=-1 mitigations=off maxcpus=1");
-        let output = cmd!(
+        let qemu = cmd!(
             sh,
             "timeout 1800 {qemu} {machine...} -accel tcg -smp 2 -m 3G -nic none"
         )
@@ -119,19 +143,12 @@ impl Guest {
             Path::new("-initrd"),
             &archive,
         ])
-        .args(["-append", &options])
-        .stdin("")
-        .ignore_status()
-        .output()?;
-        sh.remove_path(archive)?;
-        let shown =
-            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).replace('\r', "");
-        ensure!(
-            shown.contains(SUCCEEDED),
-            "{shown}\nit failed in {}",
-            self.name
-        );
-        Ok(shown)
+        .args(["-append", &options]);
+        Ok(Machine {
+            name: self.name,
+            qemu: qemu.into(),
+            archive,
+        })
     }
 
     fn kernel(&self, sh: &Shell) -> Result<PathBuf> {

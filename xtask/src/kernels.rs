@@ -9,6 +9,8 @@ use crate::guest::{AARCH64, GUESTS, Guest};
 use crate::{python, wheels};
 
 const THOROUGH: &str = "--thorough";
+/// A guest keeps one core busy.
+const GUESTS_AT_ONCE: usize = 2;
 
 /// `arguments` name guests, or none for all.
 pub fn test(sh: &Shell, arguments: &[&str]) -> Result<()> {
@@ -19,11 +21,23 @@ pub fn test(sh: &Shell, arguments: &[&str]) -> Result<()> {
         guests.extend(&GUESTS);
     }
     let python = python::environment(sh)?;
-    for guest in guests {
-        let packages = guest.prepare_files(sh, &python)?.join("packages");
-        install_wheel(sh, &python, guest, &packages)?;
-        let command = format!("python3 tests/guest_checks.py {}", options.join(" "));
-        println!("{}", guest.run(sh, &command)?);
+    let command = format!("python3 tests/guest_checks.py {}", options.join(" "));
+    for batch in guests.chunks(GUESTS_AT_ONCE) {
+        for guest in batch {
+            let packages = guest.prepare_files(sh, &python)?.join("packages");
+            install_wheel(sh, &python, guest, &packages)?;
+        }
+        let machines = batch.iter().map(|guest| guest.machine(sh, &command));
+        let machines = machines.collect::<Result<Vec<_>>>()?;
+        let results: Vec<_> = std::thread::scope(|scope| {
+            let runs: Vec<_> = (machines.into_iter())
+                .map(|machine| scope.spawn(|| machine.run()))
+                .collect();
+            runs.into_iter().map(|run| run.join()).collect()
+        });
+        for result in results {
+            println!("{}", result.expect("running a guest does not panic")?);
+        }
     }
     Ok(())
 }
@@ -65,10 +79,8 @@ pub fn record_snapshots(sh: &Shell, directory: &str) -> Result<()> {
             &files,
         )?;
         let record = "python3 tests/record_snapshots.py ./record-snapshot snapshot --in-guest";
-        let shown = guest.run(
-            sh,
-            &format!("{record} && base64 snapshot | sed s/^/snapshot:/"),
-        )?;
+        let command = format!("{record} && base64 snapshot | sed s/^/snapshot:/");
+        let shown = guest.machine(sh, &command)?.run()?;
         let text: String = (shown.lines())
             .filter_map(|it| it.strip_prefix("snapshot:"))
             .collect();

@@ -24,6 +24,7 @@ const USAGE: &str = "\
 usage: cargo xtask COMMAND
 
   demo                   profile a small bundled app and print the summary
+  quick [PYTEST_ARGS...] run the tests that need no VM and no root; with arguments, only pytest
   test [PYTEST_ARGS...]  run the Rust and Python tests; with arguments, only pytest
   test-kernels [--thorough] [GUEST...]
                          profile VMs on older kernels and on arm64, under QEMU
@@ -32,13 +33,15 @@ usage: cargo xtask COMMAND
   wheels                 build the wheels for all platforms, and the sdist, into dist/
   lint                   rustfmt, clippy, ruff and mypy
   build-ebpf [--check]   rebuild the committed eBPF objects, or check that they match their source
-  record-snapshots       record the memory snapshots that `cargo test` replays";
+  record-snapshots       record the memory snapshots that `cargo test` replays
+  record-fixtures        record the profiles that the unit tests read";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
     let result = match arguments[..] {
         ["demo"] => in_checkout(demo::run),
+        ["quick", ref arguments @ ..] => in_checkout(|sh| checks::quick(sh, arguments)),
         ["test", ref pytest_arguments @ ..] => in_checkout(|sh| checks::test(sh, pytest_arguments)),
         ["test-kernels", ref guests @ ..] => in_checkout(|sh| kernels::test(sh, guests)),
         ["soak"] => in_checkout(checks::soak),
@@ -48,6 +51,7 @@ fn main() -> ExitCode {
         ["build-ebpf"] => in_checkout(ebpf::update),
         ["build-ebpf", "--check"] => in_checkout(ebpf::check),
         ["record-snapshots"] => in_checkout(checks::record_snapshots),
+        ["record-fixtures"] => in_checkout(checks::record_fixtures),
         _ => {
             eprintln!("{USAGE}");
             return ExitCode::from(2);

@@ -8,11 +8,16 @@ use xshell::{Shell, cmd};
 use crate::tools;
 
 const WHEELS: &str = "target/wheels";
+/// Set once this command has made the environment.
+const READY: &str = "XTASK_VENV_IS_READY";
 
 /// Makes the environment, puts it first on the path, and gives its Python.
 pub fn environment(sh: &Shell) -> Result<PathBuf> {
     let directory = sh.current_dir().join(".venv");
     let python = directory.join("bin/python");
+    if sh.var_os(READY).is_some() {
+        return Ok(python);
+    }
     if !directory.join("bin/pip").exists() {
         if cmd!(sh, "python3 -c 'import ensurepip'")
             .quiet()
@@ -30,6 +35,7 @@ pub fn environment(sh: &Shell) -> Result<PathBuf> {
     )
     .run()?;
     sh.set_var("VIRTUAL_ENV", &directory);
+    sh.set_var(READY, "");
     tools::add_to_path(sh, &directory.join("bin"))?;
     Ok(python)
 }
@@ -49,11 +55,9 @@ pub fn build_wheel(sh: &Shell) -> Result<PathBuf> {
 pub fn install(sh: &Shell) -> Result<PathBuf> {
     let python = environment(sh)?;
     let wheel = build_wheel(sh)?;
-    cmd!(
-        sh,
-        "{python} -m pip install --quiet --force-reinstall {wheel}"
-    )
-    .run()?;
-    sh.set_var("BEAMPROF_WHEEL", wheel);
+    // The version stays the same, so the wheel has to be forced in. Its dependencies do not.
+    for options in [&["--force-reinstall", "--no-deps"][..], &[]] {
+        cmd!(sh, "{python} -m pip install --quiet {options...} {wheel}").run()?;
+    }
     Ok(python)
 }

@@ -16,11 +16,12 @@ pub fn library(sh: &Shell) -> Result<PathBuf> {
     if installed.exists() {
         return Ok(installed);
     }
-    if tools::conda_client(sh).is_some() {
-        let banner = cmd!(sh, "rustc --version").read()?;
-        let version = banner.split(' ').nth(1).unwrap_or_default();
-        let (name, package) = (format!("rust-src-{version}"), format!("rust-src={version}"));
-        return Ok(tools::conda(sh, &name, &["--no-deps", &package])?.join(LIBRARY));
+    let banner = cmd!(sh, "rustc --version").read()?;
+    let version = banner.split(' ').nth(1).unwrap_or_default();
+    let (name, package) = (format!("rust-src-{version}"), format!("rust-src={version}"));
+    // A compiler that did not come from rustup has no other source.
+    if let Ok(prefix) = tools::conda(sh, &name, &["--no-deps", &package]) {
+        return Ok(prefix.join(LIBRARY));
     }
     cmd!(sh, "rustup component add rust-src").run()?;
     Ok(installed)

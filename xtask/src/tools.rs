@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use xshell::{Cmd, Shell, cmd};
 
+use crate::python;
+
 /// Outside the checkout, so that clones share it and `cargo clean` keeps it.
 pub fn cache(sh: &Shell) -> Result<PathBuf> {
     if let Some(path) = sh.var_os("BEAMPROF_TOOLS") {
@@ -94,18 +96,12 @@ pub fn update_package_lists(sh: &Shell) -> Result<()> {
         .run()?)
 }
 
-pub fn conda_client(sh: &Shell) -> Option<PathBuf> {
-    ["micromamba", "mamba", "conda"]
-        .into_iter()
-        .find_map(|client| find(sh, client))
-}
-
-/// A conda-forge environment in the cache.
+/// A conda-forge environment in the cache. With `--no-deps` it has only the named packages.
 pub fn conda(sh: &Shell, name: &str, packages: &[&str]) -> Result<PathBuf> {
     cached(sh, name, |directory| {
-        let client = conda_client(sh).with_context(|| {
-            format!("{name} comes from conda-forge: install micromamba, mamba or conda")
-        })?;
-        Ok(cmd!(sh, "{client} create --quiet --yes --prefix {directory} --override-channels --channel conda-forge {packages...}").run()?)
+        let python = python::environment(sh)?;
+        cmd!(sh, "{python} xtask/conda.py {directory} {packages...}")
+            .run()
+            .with_context(|| format!("cannot install {name} from conda-forge"))
     })
 }
