@@ -18,7 +18,7 @@ from beamprof._base.errors import (
 )
 from beamprof._model.profile import Counters, Frame, FunctionTime, Profile, Sample
 from beamprof._record.profiler import Profiler
-from beamprof._record.vm import Vm, find_vms
+from beamprof._targets.vm import Vm, find_vms
 
 if TYPE_CHECKING:
     from beamprof._agent.agent import Agent
@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from beamprof._agent.exporters.directory import DirectoryExporter
     from beamprof._agent.exporters.otlp import OtlpExporter
     from beamprof._agent.plugins import Detector, Exporter, Processor
-    from beamprof._dump.census import Crash, Dump, ProcessInfo, SchedulerInfo, dump
+    from beamprof._dump.census import dump
+    from beamprof._model.dump import Crash, Dump, ProcessInfo, SchedulerInfo
 
 __all__ = [
     "Agent",
@@ -66,10 +67,10 @@ _LOADED_ON_USE = {
     "Agent": "_agent.agent",
     "ExportStats": "_agent.delivery",
     "Config": "_agent.config.model",
-    "Crash": "_dump.census",
-    "Dump": "_dump.census",
-    "ProcessInfo": "_dump.census",
-    "SchedulerInfo": "_dump.census",
+    "Crash": "_model.dump",
+    "Dump": "_model.dump",
+    "ProcessInfo": "_model.dump",
+    "SchedulerInfo": "_model.dump",
     "dump": "_dump.census",
     "DirectoryExporter": "_agent.exporters.directory",
     "OtlpExporter": "_agent.exporters.otlp",

@@ -1,5 +1,5 @@
 from os import PathLike
-from typing import Literal, TypeAlias, TypedDict, final, type_check_only
+from typing import Any, Literal, TypeAlias, TypedDict, final, type_check_only
 
 MAX_RATE: int
 VERSION: str
@@ -16,10 +16,6 @@ RawFrame: TypeAlias = tuple[
     int | None,
     str | None,
 ]
-RawProcess: TypeAlias = tuple[
-    str, str | None, str | None, str | None, str, int | None, int | None, int | None, int | None
-]
-RawWork: TypeAlias = tuple[str, str | None, str | None, int]
 
 @type_check_only
 class RawCounters(TypedDict):
@@ -78,6 +74,55 @@ class Recording:
     def snapshot(self, reset: bool) -> RawProfile: ...
     def stop(self) -> None: ...
 
+@type_check_only
+class RawWork(TypedDict):
+    activity: str
+    pid: str | None
+    name: str | None
+    stack: int
+
+@type_check_only
+class RawScheduler(TypedDict):
+    kind: Literal["normal", "dirty_cpu", "dirty_io"]
+    number: int
+    is_idle: bool
+    work: RawWork | None
+
+@type_check_only
+class RawCrash(TypedDict):
+    signal: int
+    work: RawWork
+
+@type_check_only
+class DumpFacts(TypedDict):
+    os_pid: int
+    node: str | None
+    otp_release: int
+    schedulers: list[RawScheduler]
+    crash: RawCrash | None
+    warnings: list[str]
+
+# A list for each field of `ProcessInfo`. Stacks are given by their indices.
+ProcessColumns: TypeAlias = dict[str, list[Any]]
+
+@type_check_only
+class RawGroup(TypedDict):
+    count: int
+    examples: ProcessColumns
+
+@type_check_only
+class RawGroups(TypedDict):
+    total: int
+    largest: list[RawGroup]
+
+@type_check_only
+class RawMailbox(TypedDict):
+    pid: str
+    name: str | None
+    label: str | None
+    initial_call: str | None
+    length: int
+
 @final
 class Dump:
     @staticmethod
@@ -86,18 +131,13 @@ class Dump:
     def of_core(
         path: str | PathLike[str], executable: str | PathLike[str] | None, processes: list[str]
     ) -> Dump: ...
-    def vm(self) -> tuple[int, str | None, int]: ...
-    def warnings(self) -> list[str]: ...
+    def facts(self) -> DumpFacts: ...
     def status_counts(self) -> dict[str, int]: ...
-    def schedulers(
-        self,
-    ) -> list[tuple[Literal["normal", "dirty_cpu", "dirty_io"], int, bool, RawWork | None]]: ...
-    def crash(self) -> tuple[int, RawWork] | None: ...
     def stack(self, index: int) -> list[RawFrame]: ...
-    def select(self, order: str | None, limit: int) -> list[RawProcess]: ...
-    def groups(self, limit: int) -> tuple[int, list[tuple[int, list[RawProcess]]]]: ...
+    def select(self, order: str | None, limit: int) -> ProcessColumns: ...
+    def groups(self, limit: int) -> RawGroups: ...
 
 @final
 class Mailboxes:
     def __new__(cls, pid: int) -> Mailboxes: ...
-    def read(self) -> list[tuple[str, str | None, str | None, str | None, int]]: ...
+    def read(self) -> list[RawMailbox]: ...

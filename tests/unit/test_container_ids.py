@@ -1,7 +1,7 @@
 """A container's id, from the path of its cgroup."""
 
 import pytest
-from beamprof._record.vm import container_id
+from beamprof._targets.vm import container_id
 
 ID = "0123456789abcdef" * 4
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import beamprof
 import pytest
-from beamprof._dump.census import Mailboxes
+from beamprof._record.mailboxes import Mailboxes
 from support import builds, cli, stuck
 from support.stuck import by_name, places
 from support.vm import BUILDS, Variant, Vm, wait_until

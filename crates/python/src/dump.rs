@@ -4,17 +4,68 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
-use beamprof_engine::dump::{self as engine, Order, Process, Work};
+use beamprof_engine::dump::{self as engine, Order, Reading};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyString, PyTuple};
+use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 
 use crate::errors::to_python;
 use crate::profile;
 
-type Tuples<'py> = Vec<Bound<'py, PyTuple>>;
-/// Activity, pid, name and the index of the stack.
-type RawWork<'a> = (&'static str, Option<&'a str>, Option<&'a str>, u32);
+#[derive(IntoPyObject)]
+struct Facts<'a> {
+    os_pid: u32,
+    node: Option<&'a str>,
+    otp_release: u32,
+    schedulers: Vec<Scheduler<'a>>,
+    crash: Option<Crash<'a>>,
+    warnings: &'a [String],
+}
+
+#[derive(IntoPyObject)]
+struct Scheduler<'a> {
+    kind: &'static str,
+    number: u32,
+    is_idle: bool,
+    work: Option<Work<'a>>,
+}
+
+#[derive(IntoPyObject)]
+struct Crash<'a> {
+    signal: i32,
+    work: Work<'a>,
+}
+
+#[derive(IntoPyObject)]
+struct Work<'a> {
+    activity: &'static str,
+    pid: Option<&'a str>,
+    name: Option<&'a str>,
+    stack: u32,
+}
+
+impl<'a> From<&'a engine::Work> for Work<'a> {
+    fn from(work: &'a engine::Work) -> Self {
+        Self {
+            activity: work.activity.name(),
+            pid: work.process.as_deref(),
+            name: work.name.as_deref(),
+            stack: work.stack,
+        }
+    }
+}
+
+#[derive(IntoPyObject)]
+struct Groups<'py> {
+    total: usize,
+    largest: Vec<Group<'py>>,
+}
+
+#[derive(IntoPyObject)]
+struct Group<'py> {
+    count: usize,
+    examples: Bound<'py, PyDict>,
+}
 
 #[pyclass(frozen)]
 pub struct Dump(engine::Dump);
@@ -38,37 +89,31 @@ impl Dump {
         dump.map(Self).map_err(to_python)
     }
 
-    fn vm(&self) -> (u32, Option<&str>, u32) {
-        (self.0.pid, self.0.node.as_deref(), self.0.otp_release())
-    }
-
-    fn warnings(&self) -> Vec<String> {
-        self.0.warnings.clone()
+    fn facts(&self) -> Facts<'_> {
+        let schedulers = self.0.schedulers.iter().map(|it| Scheduler {
+            kind: it.kind.name(),
+            number: it.number,
+            is_idle: it.is_idle,
+            work: it.work.as_ref().map(Work::from),
+        });
+        Facts {
+            os_pid: self.0.pid,
+            node: self.0.node.as_deref(),
+            otp_release: self.0.otp_release(),
+            schedulers: schedulers.collect(),
+            crash: self.0.crash.as_ref().map(|it| Crash {
+                signal: it.signal,
+                work: Work::from(&it.work),
+            }),
+            warnings: &self.0.warnings,
+        }
     }
 
     fn status_counts(&self) -> BTreeMap<&'static str, usize> {
         self.0.status_counts()
     }
 
-    fn schedulers(&self) -> Vec<(&'static str, u32, bool, Option<RawWork<'_>>)> {
-        let schedulers = self.0.schedulers.iter();
-        schedulers
-            .map(|it| {
-                (
-                    it.kind.name(),
-                    it.number,
-                    it.is_idle,
-                    it.work.as_ref().map(work),
-                )
-            })
-            .collect()
-    }
-
-    fn crash(&self) -> Option<(i32, RawWork<'_>)> {
-        self.0.crash.as_ref().map(|it| (it.signal, work(&it.work)))
-    }
-
-    fn stack<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Tuples<'py>> {
+    fn stack<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Vec<Bound<'py, PyTuple>>> {
         let frames = (self.0.stacks.get(index)).ok_or_else(|| PyIndexError::new_err(index))?;
         let mut texts = profile::Texts::default();
         (frames.iter().map(|it| profile::frame(py, it, &mut texts))).collect()
@@ -79,7 +124,7 @@ impl Dump {
         py: Python<'py>,
         order: Option<&str>,
         limit: usize,
-    ) -> PyResult<Tuples<'py>> {
+    ) -> PyResult<Bound<'py, PyDict>> {
         let order = match order {
             None => None,
             Some("mailbox") => Some(Order::Mailbox),
@@ -87,48 +132,74 @@ impl Dump {
             Some("reductions") => Some(Order::Reductions),
             Some(other) => return Err(PyValueError::new_err(other.to_owned())),
         };
-        self.tuples(py, &self.0.select(order, limit))
+        self.columns(py, &self.0.select(order, limit))
     }
 
-    /// The number of groups, and the largest.
-    fn groups<'py>(
-        &self,
-        py: Python<'py>,
-        limit: usize,
-    ) -> PyResult<(usize, Vec<(usize, Tuples<'py>)>)> {
+    fn groups<'py>(&self, py: Python<'py>, limit: usize) -> PyResult<Groups<'py>> {
         let groups = self.0.groups();
-        let largest = groups.iter().take(limit);
-        let largest = largest.map(|it| Ok((it.count, self.tuples(py, &it.examples)?)));
-        Ok((groups.len(), largest.collect::<PyResult<_>>()?))
+        let largest = groups.iter().take(limit).map(|it| {
+            Ok(Group {
+                count: it.count,
+                examples: self.columns(py, &it.examples)?,
+            })
+        });
+        Ok(Groups {
+            total: groups.len(),
+            largest: largest.collect::<PyResult<_>>()?,
+        })
     }
 }
 
 impl Dump {
-    /// In the order of the fields of `beamprof.ProcessInfo`.
-    fn tuples<'py>(&self, py: Python<'py>, processes: &[&Process]) -> PyResult<Tuples<'py>> {
-        let tuples = processes.iter().map(|process| {
-            let names = process.names.as_deref();
-            let initial_call = names.and_then(|it| it.initial_call.as_deref());
-            (
-                self.0.pid_text(process),
-                names.and_then(|it| it.name.as_deref()),
-                names.and_then(|it| it.label.as_deref()),
-                initial_call.map(|it| PyString::intern(py, it)),
-                PyString::intern(py, process.status.name()),
-                process.mailbox,
-                process.heap_bytes,
-                process.reductions,
-                process.stack,
-            )
-                .into_pyobject(py)
-        });
-        tuples.collect()
+    /// A list for each field of `beamprof.ProcessInfo`, which is far smaller than a million dicts.
+    fn columns<'py>(
+        &self,
+        py: Python<'py>,
+        processes: &[&Reading],
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let table = Columns {
+            processes,
+            columns: PyDict::new(py),
+        };
+        let shared = |text: &str| PyString::intern(py, text);
+        table.add("pid", |it| self.0.pid_text(it))?;
+        table.add("name", |it| it.names.as_ref()?.name.as_deref())?;
+        table.add("label", |it| it.names.as_ref()?.label.as_deref())?;
+        table.add("initial_call", |it| {
+            it.names.as_ref()?.initial_call.as_deref().map(shared)
+        })?;
+        table.add("status", |it| shared(it.status.name()))?;
+        table.add("message_queue_len", |it| it.mailbox)?;
+        table.add("heap_bytes", |it| it.heap_bytes)?;
+        table.add("reductions", |it| it.reductions)?;
+        table.add("stack", |it| it.stack)?;
+        Ok(table.columns)
     }
 }
 
-fn work(work: &Work) -> RawWork<'_> {
-    let (pid, name) = (work.process.as_deref(), work.name.as_deref());
-    (work.activity.name(), pid, name, work.stack)
+struct Columns<'a, 'py> {
+    processes: &'a [&'a Reading],
+    columns: Bound<'py, PyDict>,
+}
+
+impl<'a, 'py> Columns<'a, 'py> {
+    fn add<T: IntoPyObject<'py>>(
+        &self,
+        name: &str,
+        value: impl Fn(&'a Reading) -> T,
+    ) -> PyResult<()> {
+        let values = self.processes.iter().map(|it| value(it));
+        (self.columns).set_item(name, PyList::new(self.columns.py(), values)?)
+    }
+}
+
+#[derive(IntoPyObject)]
+struct Mailbox<'a> {
+    pid: &'a str,
+    name: Option<&'a str>,
+    label: Option<&'a str>,
+    initial_call: Option<&'a str>,
+    length: u64,
 }
 
 #[pyclass(frozen)]
@@ -142,20 +213,19 @@ impl Mailboxes {
         Ok(Self(Mutex::new(mailboxes.map_err(to_python)?)))
     }
 
-    fn read<'py>(&self, py: Python<'py>) -> PyResult<Tuples<'py>> {
+    fn read<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
         let read = py.detach(|| self.0.lock().unwrap_or_else(PoisonError::into_inner).read());
         let mailboxes = read.map_err(to_python)?;
-        let tuples = mailboxes.iter().map(|mailbox| {
+        let named = mailboxes.iter().map(|mailbox| {
             let names = mailbox.names.as_deref();
-            (
-                &mailbox.pid,
-                names.and_then(|it| it.name.as_deref()),
-                names.and_then(|it| it.label.as_deref()),
-                names.and_then(|it| it.initial_call.as_deref()),
-                mailbox.length,
-            )
-                .into_pyobject(py)
+            Mailbox {
+                pid: &mailbox.pid,
+                name: names.and_then(|it| it.name.as_deref()),
+                label: names.and_then(|it| it.label.as_deref()),
+                initial_call: names.and_then(|it| it.initial_call.as_deref()),
+                length: mailbox.length,
+            }
         });
-        tuples.collect()
+        PyList::new(py, named)
     }
 }

@@ -23,7 +23,7 @@ from beamprof._base.errors import BeamprofError, ConfigError, TargetError, Usage
 from beamprof._base.text import printable
 from beamprof._model.profile import Profile
 from beamprof._record.profiler import Profiler
-from beamprof._record.vm import Vm
+from beamprof._targets.vm import Vm
 
 # Looking for a node reads the memory of every VM.
 _NODE_SEARCH_SECONDS = 2

@@ -13,7 +13,7 @@ from beamprof._agent.guard import Guard, PluginFailed
 from beamprof._agent.plugins import Detector, Processor
 from beamprof._base.errors import UsageError
 from beamprof._model.profile import Profile, Sample
-from beamprof._record.vm import Vm
+from beamprof._targets.vm import Vm
 
 _Attributes = Mapping[str, str | int]
 

@@ -12,7 +12,7 @@ from beamprof._base.errors import BeamprofError, ConfigError
 
 if TYPE_CHECKING:
     from beamprof._model.profile import Profile
-    from beamprof._record.vm import Vm
+    from beamprof._targets.vm import Vm
 
 
 class Exporter(Protocol):

@@ -1,1 +1,1 @@
-"""`dump` and its classes."""
+"""Reads a VM once, or its core file."""

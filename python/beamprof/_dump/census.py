@@ -1,83 +1,26 @@
-"""What every process and scheduler of a VM is doing."""
+"""Takes dumps."""
 
 from __future__ import annotations
 
 import os
 import signal
 import sys
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
+from dataclasses import fields
+from typing import TYPE_CHECKING, Literal, get_args
 
 from beamprof import _native
 from beamprof._base.errors import TargetError, UsageError
+from beamprof._model.dump import Crash, Digest, Dump, ProcessInfo, SchedulerInfo, StackGroup
 from beamprof._model.profile import Frame
-from beamprof._record import target
+from beamprof._targets import target
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from beamprof._native import RawProcess
+    from beamprof._native import ProcessColumns, RawCrash, RawScheduler
 
 Order = Literal["mailbox", "memory", "reductions"]
 ORDERS: tuple[Order, ...] = get_args(Order)
-
-
-@dataclass(frozen=True, slots=True)
-class ProcessInfo:
-    """An Erlang process. What it does not have, or what could not be read, is ``None``."""
-
-    pid: str
-    name: str | None
-    label: str | None
-    initial_call: str | None
-    status: str
-    message_queue_len: int | None
-    heap_bytes: int | None
-    reductions: int | None
-    stack: tuple[Frame, ...] | None
-    """Innermost first, without native frames."""
-
-
-@dataclass(frozen=True, slots=True)
-class SchedulerInfo:
-    """A scheduler, with the ``pid`` and ``name`` of the process that it runs."""
-
-    kind: Literal["normal", "dirty_cpu", "dirty_io"]
-    number: int
-    activity: str | None
-    """``idle``, a value of the label ``beam.activity``, or ``None`` if it could not be read."""
-    pid: str | None = None
-    name: str | None = None
-    stack: tuple[Frame, ...] | None = None
-    """Innermost first, with native frames."""
-
-
-@dataclass(frozen=True, slots=True)
-class Crash:
-    """The thread that took a fatal signal, with the process that it ran."""
-
-    signal: str
-    pid: str | None
-    name: str | None
-    stack: tuple[Frame, ...]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Dump:
-    """The processes and schedulers of one VM."""
-
-    os_pid: int
-    node: str | None
-    otp_release: int
-    processes: tuple[ProcessInfo, ...] = field(repr=False)
-    schedulers: tuple[SchedulerInfo, ...] = field(repr=False)
-    crash: Crash | None = None
-    warnings: tuple[str, ...] = ()
-    """What is missing, and why."""
-
-    @property
-    def partial(self) -> bool:
-        return bool(self.warnings)
 
 
 def dump(
@@ -140,72 +83,55 @@ class Census:
         return cls(_native.Dump.of_core(core, exe, processes))
 
     def dump(self, sort: Order | None, limit: int | None) -> Dump:
-        os_pid, node, otp_release = self._native.vm()
+        facts = self._native.facts()
         return Dump(
-            os_pid=os_pid,
-            node=node,
-            otp_release=otp_release,
+            os_pid=facts["os_pid"],
+            node=facts["node"],
+            otp_release=facts["otp_release"],
             processes=self.select(sort, limit),
-            schedulers=tuple(self._schedulers()),
-            crash=self._crash(),
-            warnings=tuple(self._native.warnings()),
+            schedulers=tuple(map(self._scheduler, facts["schedulers"])),
+            crash=None if facts["crash"] is None else self._crash(facts["crash"]),
+            warnings=tuple(facts["warnings"]),
+        )
+
+    def digest(self, rows: int) -> Digest:
+        groups = self._native.groups(_bounded(rows))
+        waiting = (it for it in self.select("mailbox", rows) if it.message_queue_len)
+        return Digest(
+            status_counts=self._native.status_counts(),
+            longest_mailboxes=tuple(waiting),
+            largest=self.select("memory", rows),
+            stack_count=groups["total"],
+            commonest_stacks=tuple(
+                StackGroup(it["count"], self._processes(it["examples"])) for it in groups["largest"]
+            ),
         )
 
     def select(self, sort: Order | None, limit: int | None) -> tuple[ProcessInfo, ...]:
         return self._processes(self._native.select(sort, _bounded(limit)))
 
-    def status_counts(self) -> dict[str, int]:
-        return self._native.status_counts()
-
-    def groups(self, limit: int) -> tuple[int, list[tuple[int, tuple[ProcessInfo, ...]]]]:
-        """The number of distinct stacks; and for the commonest, a count and a few processes."""
-        total, largest = self._native.groups(_bounded(limit))
-        return total, [(count, self._processes(examples)) for count, examples in largest]
-
-    def _processes(self, raw: list[RawProcess]) -> tuple[ProcessInfo, ...]:
-        return tuple(
-            ProcessInfo(*it[:8], None if it[8] is None else self._stack(it[8])) for it in raw
-        )
+    def _processes(self, columns: ProcessColumns) -> tuple[ProcessInfo, ...]:
+        stacks = (None if it is None else self._stack(it) for it in columns["stack"])
+        named = {**columns, "stack": stacks}
+        return tuple(map(ProcessInfo, *(named[it.name] for it in fields(ProcessInfo))))
 
     def _stack(self, index: int) -> tuple[Frame, ...]:
         if index not in self._stacks:
-            self._stacks[index] = tuple(Frame(*fields) for fields in self._native.stack(index))
+            self._stacks[index] = tuple(Frame(*it) for it in self._native.stack(index))
         return self._stacks[index]
 
-    def _schedulers(self) -> Iterable[SchedulerInfo]:
-        for kind, number, is_idle, work in self._native.schedulers():
-            if work is None:
-                yield SchedulerInfo(kind, number, "idle" if is_idle else None)
-            else:
-                yield SchedulerInfo(kind, number, *work[:3], self._stack(work[3]))
+    def _scheduler(self, raw: RawScheduler) -> SchedulerInfo:
+        kind, number, work = raw["kind"], raw["number"], raw["work"]
+        if work is None:
+            return SchedulerInfo(kind, number, "idle" if raw["is_idle"] else None)
+        stack = self._stack(work["stack"])
+        return SchedulerInfo(kind, number, work["activity"], work["pid"], work["name"], stack)
 
-    def _crash(self) -> Crash | None:
-        crash = self._native.crash()
-        if crash is None:
-            return None
-        number, (_, pid, name, stack) = crash
+    def _crash(self, raw: RawCrash) -> Crash:
         signals = {known.value: known.name for known in signal.Signals}
-        return Crash(signals.get(number, f"signal {number}"), pid, name, self._stack(stack))
+        name, work = signals.get(raw["signal"], f"signal {raw['signal']}"), raw["work"]
+        return Crash(name, work["pid"], work["name"], self._stack(work["stack"]))
 
 
 def _bounded(limit: int | None) -> int:
     return sys.maxsize if limit is None else min(limit, sys.maxsize)
-
-
-class Mailbox(NamedTuple):
-    pid: str
-    name: str | None
-    label: str | None
-    initial_call: str | None
-    length: int
-
-
-class Mailboxes:
-    """Reads the lengths of a VM's mailboxes, as often as is wanted. It pauses no thread."""
-
-    def __init__(self, pid: int) -> None:
-        self._native = _native.Mailboxes(pid)
-
-    def read(self) -> list[Mailbox]:
-        """Those that are not empty."""
-        return [Mailbox(*fields) for fields in self._native.read()]

@@ -13,9 +13,9 @@ from typing import Literal, get_args
 from beamprof import _native
 from beamprof._base.errors import TargetError, UsageError
 from beamprof._model.profile import Profile
-from beamprof._record import target as _target
-from beamprof._record import vm as _vm
 from beamprof._record.raw import from_native
+from beamprof._targets import target as _target
+from beamprof._targets import vm as _vm
 
 Mode = Literal["cpu", "wall"]
 Sampler = Literal["auto", "ebpf", "ptrace"]

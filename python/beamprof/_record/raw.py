@@ -6,7 +6,7 @@ import itertools
 from typing import TYPE_CHECKING
 
 from beamprof._model.profile import Counters, Frame, Profile, Sample
-from beamprof._record import vm as _vm
+from beamprof._targets import vm as _vm
 
 if TYPE_CHECKING:
     from beamprof._native import RawProfile

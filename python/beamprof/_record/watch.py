@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from beamprof._analysis import grouping
 from beamprof._analysis.grouping import Process
 from beamprof._base.errors import BeamprofError
-from beamprof._dump import census
 from beamprof._model.profile import Profile, Sample
+from beamprof._record.mailboxes import Mailbox, Mailboxes
 from beamprof._record.profiler import Profiler
-from beamprof._record.vm import Vm
+from beamprof._targets.vm import Vm
 
 _POLL_SECONDS = 0.1
 # A process that reaches none of these shares a row with the others of its initial call, if they
@@ -57,7 +57,7 @@ class Snapshot:
 @dataclass(frozen=True, slots=True)
 class _Reading:
     time: float
-    mailboxes: dict[_Key, census.Mailbox]
+    mailboxes: dict[_Key, Mailbox]
     vms: set[str]
 
 
@@ -68,7 +68,7 @@ class Watch:
         kept = max(1, round(window / interval))
         self._profiles: deque[Profile] = deque(maxlen=kept)
         self._readings: deque[_Reading] = deque(maxlen=kept + 1)
-        self._readers: dict[Vm, census.Mailboxes] = {}
+        self._readers: dict[Vm, Mailboxes] = {}
         self._notes: list[str] = []
         self.has_ended = False
 
@@ -94,10 +94,10 @@ class Watch:
 
     def _read_mailboxes(self) -> None:
         earlier, self._readers, self._notes = self._readers, {}, []
-        mailboxes: dict[_Key, census.Mailbox] = {}
+        mailboxes: dict[_Key, Mailbox] = {}
         for vm in self._profiler.vms:
             try:
-                reader = earlier.get(vm) or census.Mailboxes(vm.pid)
+                reader = earlier.get(vm) or Mailboxes(vm.pid)
                 mailboxes.update(((str(vm.pid), it.pid), it) for it in reader.read())
                 self._readers[vm] = reader
             except BeamprofError as error:

@@ -6,7 +6,8 @@ mod order;
 
 use std::sync::Arc;
 
-use beamprof_erts::census::{Census, Names, ProcessTable, SchedulerKind, Status, Wanted};
+pub use beamprof_erts::census::Reading;
+use beamprof_erts::census::{Census, ProcessTable, SchedulerKind, Status, Wanted};
 use beamprof_erts::{Activity, Layout};
 use beamprof_process::AddressSpace;
 use beamprof_profile::Frame;
@@ -32,8 +33,8 @@ const EVERYTHING: Wanted = Wanted {
 pub struct Dump {
     pub pid: u32,
     pub node: Option<String>,
-    /// In the order of their pids.
-    pub processes: Vec<Process>,
+    /// In the order of their pids. Their stacks are indices into [`Dump::stacks`].
+    pub processes: Vec<Reading>,
     pub schedulers: Vec<Scheduler>,
     pub crash: Option<Crash>,
     /// Innermost first.
@@ -41,18 +42,6 @@ pub struct Dump {
     /// All that is missing, and why.
     pub warnings: Vec<String>,
     layout: Layout,
-}
-
-/// What is not known is `None`.
-pub struct Process {
-    id: u64,
-    pub status: Status,
-    pub names: Option<Arc<Names>>,
-    pub mailbox: Option<u64>,
-    pub heap_bytes: Option<u64>,
-    pub reductions: Option<u64>,
-    /// An index into [`Dump::stacks`].
-    pub stack: Option<u32>,
 }
 
 pub struct Scheduler {
@@ -82,7 +71,7 @@ impl Dump {
         self.layout.release.otp
     }
 
-    pub fn pid_text(&self, process: &Process) -> String {
+    pub fn pid_text(&self, process: &Reading) -> String {
         self.layout.pid_text(process.id)
     }
 }
@@ -187,22 +176,15 @@ impl<P: AddressSpace> Dumper<P> {
         inspector: &mut Inspector,
         addresses: &[u64],
         filter: &ProcessFilter,
-    ) -> Vec<Process> {
+    ) -> Vec<Reading> {
         let (census, mut incomplete) = (inspector.census, 0);
         let mut processes = Vec::new();
         let take = |layout: &Layout, Seen { reading, stack, .. }| {
             let is_whole = stack.is_some() && reading.names.is_some() && census.has_sizes(&reading);
             incomplete += usize::from(!is_whole && reading.status != Status::Exiting);
             if filter.keeps_reading(layout, &reading) {
-                processes.push(Process {
-                    id: reading.id,
-                    status: reading.status,
-                    names: reading.names,
-                    mailbox: reading.mailbox,
-                    heap_bytes: reading.heap_bytes,
-                    reductions: reading.reductions,
-                    stack: stack.map(|it| self.stacks.index(it)),
-                });
+                let stack = stack.map(|it| self.stacks.index(it));
+                processes.push(Reading { stack, ..reading });
             }
         };
         let unreadable = inspector.sweep(&mut self.vm, &mut self.shared, addresses, filter, take);

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{Dump, Process};
+use super::{Dump, Reading};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Order {
@@ -16,18 +16,18 @@ pub enum Order {
 pub struct Group<'a> {
     pub count: usize,
     /// The first few.
-    pub examples: Vec<&'a Process>,
+    pub examples: Vec<&'a Reading>,
 }
 
 const EXAMPLES: usize = 3;
 
 impl Dump {
     /// Largest first, or else in the order of their pids.
-    pub fn select(&self, order: Option<Order>, limit: usize) -> Vec<&Process> {
+    pub fn select(&self, order: Option<Order>, limit: usize) -> Vec<&Reading> {
         let Some(order) = order else {
             return self.processes.iter().take(limit).collect();
         };
-        let size = |process: &Process| match order {
+        let size = |process: &Reading| match order {
             Order::Mailbox => process.mailbox,
             Order::Memory => process.heap_bytes,
             Order::Reductions => process.reductions,

@@ -44,7 +44,7 @@ pub struct Reading {
     pub mailbox: Option<u64>,
     pub heap_bytes: Option<u64>,
     pub reductions: Option<u64>,
-    /// An index into [`Batch::stacks`].
+    /// An index into the stacks that come with it, such as [`Batch::stacks`].
     pub stack: Option<u32>,
 }
 

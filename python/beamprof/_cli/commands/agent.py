@@ -13,7 +13,7 @@ from beamprof._agent.config import sources
 from beamprof._agent.config.model import Config
 from beamprof._cli import arguments, console
 from beamprof._cli.signals import Signals
-from beamprof._record import target as _target
+from beamprof._targets import target as _target
 
 _FLAGS = [setting for setting in dataclasses.fields(Config) if setting.metadata.get("flag")]
 

@@ -9,9 +9,9 @@ from beamprof import _native
 from beamprof._base.errors import BeamprofError, UsageError
 from beamprof._base.text import printable
 from beamprof._cli import arguments, console
-from beamprof._record import target
 from beamprof._record.doctor import Finding, check_machine
-from beamprof._record.vm import Vm, describe, find_vms
+from beamprof._targets import target
+from beamprof._targets.vm import Vm, describe, find_vms
 
 
 def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:

@@ -10,11 +10,9 @@ from collections.abc import Iterable
 
 from beamprof._base.errors import BeamprofError, OutputError, UsageError
 from beamprof._cli import arguments, console
-from beamprof._dump import census as _dump
-from beamprof._dump import json as _dump_json
-from beamprof._dump import text as _dump_text
-from beamprof._dump.census import Census
-from beamprof._record import target as _target
+from beamprof._dump.census import ORDERS, Census, check_limit
+from beamprof._reports import dump_json, dump_text
+from beamprof._targets import target
 
 _DIGEST_ROWS = 5
 _SORTED_ROWS = 20
@@ -29,8 +27,8 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
         usage="%(prog)s [options] [--pid PID | --node NAME | --all | --core FILE]",
         allow_abbrev=False,
     )
-    target = arguments.add_target(parser, can_start=False)
-    target.add_argument("--core", metavar="FILE", help="a core file, from the kernel or gcore")
+    group = arguments.add_target(parser, can_start=False)
+    group.add_argument("--core", metavar="FILE", help="a core file, from the kernel or gcore")
     parser.add_argument(
         "--exe", metavar="FILE", help="the core's beam.smp, if it is not where it was"
     )
@@ -40,7 +38,7 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
         metavar="NAME_OR_PID",
         help="list this Erlang process: name, pid, label or initial call; can be repeated",
     )
-    parser.add_argument("--sort", choices=_dump.ORDERS, help="list processes, largest first")
+    parser.add_argument("--sort", choices=ORDERS, help="list processes, largest first")
     parser.add_argument(
         "--limit",
         type=arguments.whole_number,
@@ -55,18 +53,18 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
     if command is not None:
         raise UsageError("dump starts no command. Start it yourself, and give its --pid")
     targets = options.pid, options.node, options.all, options.core
-    _target.check_one("pids, a node, all VMs or a core", *targets)
+    target.check_one("pids, a node, all VMs or a core", *targets)
     if options.exe is not None and options.core is None:
         raise UsageError("--exe is only needed with --core")
-    _dump.check_limit(options.limit)
-    wanted = _target.checked_processes(options.process)
+    check_limit(options.limit)
+    wanted = target.checked_processes(options.process)
     if options.core is not None:
         return 0 if _show(Census.of_core(options.core, options.exe, wanted), options) else 1
 
     if options.all:
-        pids = [vm.pid for vm in _target.running()]
+        pids = [vm.pid for vm in target.running()]
     else:
-        pids = _target.chosen(options.pid and _target.checked_pids(options.pid), options.node)
+        pids = target.chosen(options.pid and target.checked_pids(options.pid), options.node)
     results: list[bool | None] = []
     for pid in dict.fromkeys(pids):
         try:
@@ -85,14 +83,14 @@ def _show(census: Census, options: argparse.Namespace) -> bool:
     """False if no process is one of those that were asked for."""
     if options.json:
         dump = census.dump(options.sort, options.limit)
-        _write(_dump_json.pieces(dump))
+        _write(dump_json.pieces(dump))
     elif options.process or options.sort:
         limit = options.limit or (None if options.process else _SORTED_ROWS)
         dump = census.dump(options.sort, limit)
-        _write(f"{line}\n" for line in _dump_text.listing(dump))
+        _write(f"{line}\n" for line in dump_text.listing(dump))
     else:
         dump = census.dump(None, 0)
-        lines = _dump_text.digest(census, dump, options.limit or _DIGEST_ROWS)
+        lines = dump_text.overview(dump, census.digest(options.limit or _DIGEST_ROWS))
         hint = "More: --process NAME_OR_PID, --sort mailbox|memory|reductions, --limit N, --json"
         _write(f"{line}\n" for line in itertools.chain(lines, ["", hint]))
 

@@ -16,9 +16,9 @@ from beamprof._cli import arguments, console
 from beamprof._cli.signals import Signals
 from beamprof._formats import files
 from beamprof._model.profile import Profile
-from beamprof._record import target
 from beamprof._record.profiler import MODES, Profiler
 from beamprof._reports.summary import summary
+from beamprof._targets import target
 
 _PROGRESS_SECONDS = 0.5
 

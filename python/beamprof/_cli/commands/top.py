@@ -14,8 +14,8 @@ from typing import IO
 from beamprof._base.errors import UsageError
 from beamprof._cli import arguments, console
 from beamprof._cli.signals import Signals
-from beamprof._record import target
 from beamprof._record.profiler import Profiler
+from beamprof._targets import target
 
 _SHORTEST_INTERVAL = 0.1
 _WINDOW_SECONDS = 5

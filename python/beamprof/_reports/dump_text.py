@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from beamprof._base.text import printable
-from beamprof._dump.census import Census, Crash, Dump, ProcessInfo, SchedulerInfo
+from beamprof._model.dump import Crash, Digest, Dump, ProcessInfo, SchedulerInfo
 from beamprof._model.profile import Frame
 
 # A digest shows the two ends of a deeper stack.
@@ -13,18 +13,18 @@ _OUTER_FRAMES = 4
 _KINDS = {"normal": "Scheduler", "dirty_cpu": "Dirty CPU", "dirty_io": "Dirty IO"}
 
 
-def digest(census: Census, dump: Dump, rows: int) -> Iterator[str]:
+def overview(dump: Dump, digest: Digest) -> Iterator[str]:
     """What to look at first in an incident."""
-    statuses = Counter(census.status_counts())
+    statuses = Counter(digest.status_counts)
     split = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
     lines = [_title(dump), f"{_counted(statuses.total(), 'process')}: {split}"]
     if dump.crash is not None:
         lines += ["", *_crash(dump.crash)]
     lines += ["", *_schedulers(dump.schedulers)]
-    waiting = [it for it in census.select("mailbox", rows) if it.message_queue_len]
+    waiting = digest.longest_mailboxes
     lines += ["", "Longest mailboxes", *(_table(waiting) if waiting else ["  None has a message"])]
-    lines += ["", "Largest heaps", *_table(census.select("memory", rows))]
-    lines += ["", *_groups(census, rows)]
+    lines += ["", "Largest heaps", *_table(digest.largest)]
+    lines += ["", *_groups(digest)]
     return map(printable, lines)
 
 
@@ -91,10 +91,10 @@ def _table(processes: Sequence[ProcessInfo]) -> list[str]:
     ]
 
 
-def _groups(census: Census, rows: int) -> Iterator[str]:
-    total, groups = census.groups(rows)
-    yield f"Commonest stacks: {len(groups):,} of {total:,}"
-    for count, examples in groups:
+def _groups(digest: Digest) -> Iterator[str]:
+    yield f"Commonest stacks: {len(digest.commonest_stacks):,} of {digest.stack_count:,}"
+    for group in digest.commonest_stacks:
+        count, examples = group.count, group.examples
         more = ", ..." if count > len(examples) else ""
         named = ", ".join(" ".join(filter(None, [it.pid, it.name or it.label])) for it in examples)
         yield f"  {_counted(count, 'process')}: {named}{more}"

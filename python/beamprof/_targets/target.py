@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from beamprof import _native
 from beamprof._base.errors import TargetError, UsageError
 from beamprof._base.text import printable
-from beamprof._record.vm import Vm, find_vms
+from beamprof._targets.vm import Vm, find_vms
 
 _MAX_PID = 2**22
 _NO_VM = "no BEAM VM is running. Start one, or let beamprof do it: beamprof record -- COMMAND"

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import fields
 
-from beamprof._dump.census import Crash, Dump, ProcessInfo, SchedulerInfo
+from beamprof._model.dump import Crash, Dump, ProcessInfo, SchedulerInfo
 from beamprof._model.profile import Frame
 
 _PROCESSES_PER_PIECE = 1000

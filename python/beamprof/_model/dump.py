@@ -1,0 +1,85 @@
+"""What every process and scheduler of a VM is doing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from beamprof._model.profile import Frame
+
+
+@dataclass(frozen=True, slots=True)
+class ProcessInfo:
+    """An Erlang process. What it does not have, or what could not be read, is ``None``."""
+
+    pid: str
+    name: str | None
+    label: str | None
+    initial_call: str | None
+    status: str
+    message_queue_len: int | None
+    heap_bytes: int | None
+    reductions: int | None
+    stack: tuple[Frame, ...] | None
+    """Innermost first, without native frames."""
+
+
+@dataclass(frozen=True, slots=True)
+class SchedulerInfo:
+    """A scheduler, with the ``pid`` and ``name`` of the process that it runs."""
+
+    kind: Literal["normal", "dirty_cpu", "dirty_io"]
+    number: int
+    activity: str | None
+    """``idle``, a value of the label ``beam.activity``, or ``None`` if it could not be read."""
+    pid: str | None = None
+    name: str | None = None
+    stack: tuple[Frame, ...] | None = None
+    """Innermost first, with native frames."""
+
+
+@dataclass(frozen=True, slots=True)
+class Crash:
+    """The thread that took a fatal signal, with the process that it ran."""
+
+    signal: str
+    pid: str | None
+    name: str | None
+    stack: tuple[Frame, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Dump:
+    """The processes and schedulers of one VM."""
+
+    os_pid: int
+    node: str | None
+    otp_release: int
+    processes: tuple[ProcessInfo, ...] = field(repr=False)
+    schedulers: tuple[SchedulerInfo, ...] = field(repr=False)
+    crash: Crash | None = None
+    warnings: tuple[str, ...] = ()
+    """What is missing, and why."""
+
+    @property
+    def partial(self) -> bool:
+        return bool(self.warnings)
+
+
+@dataclass(frozen=True, slots=True)
+class StackGroup:
+    """The processes that have one stack."""
+
+    count: int
+    examples: tuple[ProcessInfo, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Digest:
+    """What to look at first in a dump."""
+
+    status_counts: dict[str, int]
+    longest_mailboxes: tuple[ProcessInfo, ...]
+    largest: tuple[ProcessInfo, ...]
+    stack_count: int
+    commonest_stacks: tuple[StackGroup, ...]

@@ -1,0 +1,1 @@
+"""Running VMs, and choosing among them."""
