@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from beamprof import _native
-from beamprof._agent import plugins as _plugins
+from beamprof._agent import plugins
 from beamprof._agent.config.model import Config
 from beamprof._agent.delivery import Delivery, ExportStats
 from beamprof._agent.exporters.directory import DirectoryExporter
@@ -162,7 +162,7 @@ class Agent:
                 if self._attach():
                     self._sample()
         except BaseException as error:
-            log.error("the agent has stopped sampling: %s", _plugins.describe(error))
+            log.error("the agent has stopped sampling: %s", plugins.describe(error))
             self._error = error
         finally:
             self._flush()
@@ -254,18 +254,18 @@ def _built_in(config: Config) -> list[Exporter]:
 
 
 def _by_name(kind: str, config: Config, given: Iterable[object]) -> dict[str, Any]:
-    plugins = {}
+    named = {}
     for name, options in getattr(config, f"{kind}s").items():
         complain = functools.partial(log.error, "still waiting for the %s %r to load", kind, name)
         with watched(config.plugin_timeout, complain):
-            plugins[name] = _plugins.make(kind, name, options, config._place)
+            named[name] = plugins.make(kind, name, options, config._place)
     for plugin in given:
-        name = _plugins.name_of(plugin)
-        plugins[f"{name} {len(plugins) + 1}" if name in plugins else name] = plugin
-    for name, plugin in plugins.items():
+        name = plugins.name_of(plugin)
+        named[f"{name} {len(named) + 1}" if name in named else name] = plugin
+    for name, plugin in named.items():
         if isinstance(plugin, type) or not callable(getattr(plugin, _METHODS[kind], None)):
             raise UsageError(f"the {kind} {name!r} must be an object with {_METHODS[kind]}()")
-    return plugins
+    return named
 
 
 def _title(vm: Vm) -> str:

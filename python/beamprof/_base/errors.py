@@ -1,9 +1,4 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from beamprof._model.profile import Profile
+from typing import Any
 
 
 class BeamprofError(Exception):
@@ -39,7 +34,7 @@ class ExportError(BeamprofError):
 
     :param retry: whether the agent should keep it and try again.
     :param retry_after: the least number of seconds to wait before that.
-    :param unsent: the rest of the profile, if a part of it was delivered.
+    :param unsent: a ``Profile`` with the rest, if a part of it was delivered.
     """
 
     def __init__(
@@ -48,7 +43,7 @@ class ExportError(BeamprofError):
         *,
         retry: bool = False,
         retry_after: float | None = None,
-        unsent: Profile | None = None,
+        unsent: Any = None,
     ) -> None:
         super().__init__(message)
         self.retry = retry or retry_after is not None

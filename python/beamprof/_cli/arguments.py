@@ -2,26 +2,32 @@
 
 import argparse
 import math
-import re
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from beamprof._base import units
 from beamprof._base.errors import UsageError
+from beamprof._cli import console
 from beamprof._record.profiler import DEFAULT_RATE, SAMPLERS
-
-_SECONDS_PER_UNIT = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See `{self.prog} --help`")
 
+    def print_help(self, file: Any = None) -> None:
+        """argparse itself says nothing of a full disk."""
+        if file is None:
+            console.write([self.format_help()])
+        else:
+            super().print_help(file)
+
 
 def duration(text: str) -> float:
     """In seconds."""
-    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|s|m|h|)", text.strip().lower())
-    if not match or float(match[1]) == 0:
+    seconds = units.seconds(text)
+    if not seconds:
         raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 10, 10s or 2m")
-    return float(match[1]) * _SECONDS_PER_UNIT[match[2]]
+    return seconds
 
 
 def whole_number(text: str) -> int:
@@ -32,12 +38,10 @@ def whole_number(text: str) -> int:
 
 
 def add_target(
-    parser: argparse.ArgumentParser, *, can_start: bool = True
+    parser: argparse.ArgumentParser, *, can_start: bool = True, default: str = "the only running VM"
 ) -> argparse._ArgumentGroup:
     command = ", or `-- COMMAND...` to start it" if can_start else ""
-    group = parser.add_argument_group(
-        "target", f"One of these{command}. With none, the only running VM."
-    )
+    group = parser.add_argument_group("target", f"One of these{command}. With none, {default}.")
     group.add_argument(
         "-p",
         "--pid",

@@ -1,33 +1,39 @@
-"""Signals end a recording in good order, and are then passed on to the command."""
+"""Signals end a recording in good order."""
 
 import math
 import os
 import select
 import signal
-import subprocess
 import threading
 from collections.abc import Callable
 
-_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_POLL_SECONDS = 0.1
+_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _LONGEST_SLEEP_SECONDS = 86_400
 
 
 class Signals:
-    """From its creation on, signals are only noted, so that none can cut a write short."""
+    """From :meth:`catch` on, signals are only noted, so that none can cut a write short."""
 
     def __init__(self) -> None:
         self.received: list[int] = []
+        self.caught: list[signal.Signals] = []
+        self.ignored_by_caller = [
+            it for it in (*_ENDING, signal.SIGCHLD) if signal.getsignal(it) == signal.SIG_IGN
+        ]
         self._woken, self._wake = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
-        signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
-        for number in _ENDING:
-            # Under nohup, a hangup is meant to be ignored.
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, lambda number, _: self.received.append(number))
 
-    def note_command_started(self) -> None:
-        """A Ctrl-C from before it existed has not reached it."""
-        self.received[:] = [signal.SIGTERM for _ in self.received]
+    def catch(self, *, has_command: bool) -> None:
+        # A script's background job starts with SIGINT ignored, and is still stopped by it.
+        self.caught = [signal.SIGINT, signal.SIGTERM]
+        # A command may outlive Ctrl-\, and then we must too.
+        others = [signal.SIGHUP, signal.SIGQUIT] if has_command else [signal.SIGHUP]
+        # Under nohup, a hangup is meant to be ignored.
+        self.caught += [it for it in others if it not in self.ignored_by_caller]
+        signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
+        for number in self.caught:
+            signal.signal(number, lambda number, _: self.received.append(number))
+        # While it is ignored, the kernel throws a child's exit status away.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
 
     def wake_after(self, wait: Callable[[], object]) -> None:
         """End :meth:`sleep` when ``wait`` returns."""
@@ -42,23 +48,3 @@ class Signals:
         """A signal ends it, also one that came just before."""
         if select.select([self._woken], [], [], min(seconds, _LONGEST_SLEEP_SECONDS))[0]:
             os.read(self._woken, 4096)
-
-    def wait_for(self, process: subprocess.Popen[bytes]) -> int:
-        """The command's exit status, as a shell would give it."""
-        while True:
-            while self.received:
-                # A terminal has already sent its Ctrl-C to the command too.
-                if self.received.pop() != signal.SIGINT or not _is_in_foreground():
-                    process.terminate()
-            try:
-                status = process.wait(_POLL_SECONDS)
-            except subprocess.TimeoutExpired:
-                continue
-            return status if status >= 0 else 128 - status
-
-
-def _is_in_foreground() -> bool:
-    try:
-        return os.tcgetpgrp(0) == os.getpgrp()
-    except OSError:
-        return False

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, BinaryIO
 
 from beamprof._base.errors import OutputError, UsageError
+from beamprof._base.paths import why_not
 
 if TYPE_CHECKING:
     from beamprof._model.profile import Profile
@@ -90,7 +91,9 @@ def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[BinaryIO, Path]]:
                 name.unlink()
     except OSError as error:
         cure = _CURES.get(error.errno or 0, "Choose another path")
-        raise OutputError(f"cannot write {os.fspath(path)!r}: {error.strerror}. {cure}") from None
+        raise OutputError(
+            f"cannot write {os.fspath(path)!r}: {why_not(path, error, cure)}"
+        ) from None
 
 
 def _replaceable(destination: Path) -> os.stat_result | None:

@@ -44,6 +44,7 @@ def check_machine() -> list[Finding]:
         "kernel": (_kernel(), f"Linux {os.uname().release} on {os.uname().machine}"),
         "BTF": (_btf(), str(_BTF)),
         "capabilities": (_capabilities(held), "all that are needed"),
+        "debugging": (_yama(held), "kernel.yama.ptrace_scope is not in the way"),
         "limits": (_limits(held), "none is in the way"),
         "namespaces": (_namespaces(), "the host's"),
     }
@@ -81,6 +82,20 @@ def _capabilities(held: set[str]) -> _Problems:
     if not _first_line("/proc/kallsyms").partition(" ")[0].strip("0"):
         cure = "Grant CAP_SYSLOG, and set kernel.kptr_restrict to 1 or less"
         yield "note", "kernel functions will have no names", cure
+
+
+def _yama(held: set[str]) -> _Problems:
+    """Yama rules over reading a VM's memory, which every sampler and command does."""
+    scope = _setting("yama/ptrace_scope", 0)
+    setting = f"kernel.yama.ptrace_scope is {scope}"
+    cure = "Run beamprof as root, grant CAP_SYS_PTRACE, or set it to 0 with sysctl"
+    if scope >= 3:
+        cure = "Only a reboot lowers it. Set it to 2 or less in /etc/sysctl.d first"
+        yield "FAIL", f"{setting}: not even root may read a VM", cure
+    elif scope == 2 and "CAP_SYS_PTRACE" not in held:
+        yield "FAIL", f"{setting}: this user may read no VM", cure
+    elif scope == 1 and "CAP_SYS_PTRACE" not in held:
+        yield "note", f"{setting}: this user may read only the VMs of `-- COMMAND`", cure
 
 
 def _limits(held: set[str]) -> _Problems:

@@ -11,11 +11,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, get_args
 
 from beamprof import _native
-from beamprof._base.errors import TargetError, UsageError
+from beamprof._base.errors import UsageError
 from beamprof._model.profile import Profile
+from beamprof._record.command import Command
 from beamprof._record.raw import from_native
-from beamprof._targets import target as _target
-from beamprof._targets import vm as _vm
+from beamprof._targets import target, vm
 
 Mode = Literal["cpu", "wall"]
 Sampler = Literal["auto", "ebpf", "ptrace"]
@@ -56,7 +56,7 @@ class Profiler:
         mode: Mode = "cpu",
         sampler: Sampler = "auto",
     ) -> None:
-        _target.check_one("pids, a node, all VMs or a command", pid, node, bool(all_vms), command)
+        target.check_one("pids, a node, all VMs or a command", pid, node, bool(all_vms), command)
         if type(rate) is not int or not 1 <= rate <= _native.MAX_RATE:
             raise UsageError(f"the rate must be between 1 and {_native.MAX_RATE} Hz, not {rate!r}")
         if command is not None and (isinstance(command, str) or not command):
@@ -65,11 +65,11 @@ class Profiler:
             raise UsageError(f"the mode is one of {', '.join(MODES)}, not {mode!r}")
         if sampler not in SAMPLERS:
             raise UsageError(f"the sampler is one of {', '.join(SAMPLERS)}, not {sampler!r}")
-        self._pids = None if pid is None else _target.checked_pids(pid)
-        self._processes = _target.checked_processes(process)
+        self._pids = None if pid is None else target.checked_pids(pid)
+        self._processes = target.checked_processes(process)
         self._node = node
         self._all_vms = all_vms
-        self._command = command
+        self._command = None if command is None else Command.of(command)
         self._rate = rate
         self._mode = mode
         self._sampler = sampler
@@ -102,7 +102,7 @@ class Profiler:
                     while not preparation.attach(pid):
                         pass
                 if self._command is not None:
-                    self._child = _run(self._command)
+                    self._child = self._command.start()
                     preparation.follow(self._child.pid)
                 elif self._all_vms:
                     self._follow_all(preparation)
@@ -155,10 +155,10 @@ class Profiler:
         return recording.attached if recording else self._final_counts[1]
 
     @property
-    def vms(self) -> list[_vm.Vm]:
+    def vms(self) -> list[vm.Vm]:
         """The VMs that are being sampled now."""
         recording = self._running()
-        return [_vm.from_native(vm) for vm in recording.vms] if recording else []
+        return [vm.from_native(raw) for raw in recording.vms] if recording else []
 
     @property
     def child(self) -> subprocess.Popen[bytes] | None:
@@ -185,7 +185,7 @@ class Profiler:
     def _find_vms(self) -> list[int]:
         if self._all_vms or self._command is not None:
             return []
-        return _target.chosen(self._pids, self._node)
+        return target.chosen(self._pids, self._node)
 
 
 def _has_ended_by(recording: _native.Recording, deadline: float) -> bool:
@@ -204,13 +204,3 @@ def _intervals(recording: _native.Recording, seconds: float) -> Iterator[Profile
         yield from_native(recording.snapshot(True))
         # A slow consumer gets one long interval, and no burst of empty ones.
         deadline = max(deadline + seconds, time.monotonic())
-
-
-def _run(command: Sequence[str | os.PathLike[str]]) -> subprocess.Popen[bytes]:
-    try:
-        return subprocess.Popen(command)
-    except OSError as error:
-        raise TargetError(
-            f"cannot run {os.fspath(command[0])!r}: {error.strerror}. "
-            "Give its full path: sudo has a PATH of its own"
-        ) from None

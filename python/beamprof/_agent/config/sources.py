@@ -13,6 +13,7 @@ from typing import Any
 
 from beamprof._agent.config import values
 from beamprof._base.errors import ConfigError
+from beamprof._base.paths import why_not
 
 _log = logging.getLogger("beamprof")
 
@@ -111,7 +112,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
             raise ConfigError(f"{path} is over 1 MiB, which no configuration needs")
         return tomllib.loads(content.decode("utf-8-sig"))
     except OSError as error:
-        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+        raise ConfigError(f"cannot read {path}: {why_not(path, error)}") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:

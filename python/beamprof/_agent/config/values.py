@@ -13,11 +13,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from beamprof._base import units
+
 Parser = Callable[[Any], Any]
 
-_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9}
-_BYTES |= {"kib": 2**10, "mib": 2**20, "gib": 2**30}
 _LONGEST_SECONDS = 86_400
 _MAX_PID = 2**22
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
@@ -46,7 +45,7 @@ def whole_number(lowest: int, highest: int) -> Parser:
 
 def duration(shortest: float) -> Parser:
     def parse(value: object) -> float:
-        seconds = _quantity(value, _SECONDS)
+        seconds = units.seconds(value)
         if seconds is None:
             raise ValueError(f"must be a duration such as 10, 500ms, 10s or 2m, not {value!r}")
         if not shortest <= seconds <= _LONGEST_SECONDS:
@@ -57,18 +56,10 @@ def duration(shortest: float) -> Parser:
 
 
 def size(value: object) -> int:
-    number = _quantity(value, _BYTES)
+    number = units.byte_count(value)
     if number is None or not 1000 <= number < 2**63:
         raise ValueError(f"must be a size of at least 1kB, such as 500MB or 2GiB, not {value!r}")
     return int(number)
-
-
-def _quantity(value: object, units: Mapping[str, float]) -> float | None:
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return value
-    text = value.strip().lower() if isinstance(value, str) else ""
-    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?([a-z]*)", text)
-    return float(match[1]) * units[match[2]] if match and match[2] in units else None
 
 
 def boolean(value: object) -> bool:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from beamprof._agent.config import sources, values
 from beamprof._base.errors import ExportError, OutputError
-from beamprof._formats import files as _output
-from beamprof._formats import pprof
+from beamprof._base.paths import why_not
+from beamprof._formats import files, pprof
 from beamprof._model.profile import Profile
 
 # No other file is ever removed, not even one that `beamprof record` wrote.
@@ -27,16 +27,17 @@ class DirectoryExporter:
     name = "directory"
 
     def __init__(self, path: str | os.PathLike[str], *, max_size: int = 10**9) -> None:
-        self._directory: Path = sources.parsed(values.path, path, "path").absolute()
+        self._directory: Path = sources.parsed(values.path, path, "path")
         self._max_size: int = sources.parsed(values.size, max_size, "max_size")
         # Oldest first. There can be 100,000 files, too many to look at for each new one.
         self._sizes: dict[str, int] = {}
         self._changed_at: int | None = None
         try:
+            self._directory = self._directory.absolute()
             self._directory.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise OutputError(
-                f"cannot make the directory {str(path)!r}: {error.strerror}"
+                f"cannot make the directory {str(path)!r}: {why_not(path, error)}"
             ) from None
         if not os.access(self._directory, os.W_OK | os.X_OK, effective_ids=True):
             raise OutputError(f"cannot write in {str(path)!r}. Choose a place that this user may")
@@ -48,7 +49,7 @@ class DirectoryExporter:
         try:
             self._make_room(len(content))
             name = self._new_name(profile)
-            _output.write(self._directory / name, content)
+            files.write(self._directory / name, content)
             self._sizes[name] = len(content)
             self._changed_at = self._directory.stat().st_mtime_ns
         except OutputError as error:

@@ -12,8 +12,9 @@ from beamprof._agent.agent import Agent
 from beamprof._agent.config import sources
 from beamprof._agent.config.model import Config
 from beamprof._cli import arguments, console
+from beamprof._cli.job import Job
 from beamprof._cli.signals import Signals
-from beamprof._targets import target as _target
+from beamprof._targets import target
 
 _FLAGS = [setting for setting in dataclasses.fields(Config) if setting.metadata.get("flag")]
 
@@ -22,14 +23,13 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
     parser = commands.add_parser(
         "agent",
         help="profile continuously, to an OTLP receiver or a directory",
-        description="Profile continuously, and export a profile every interval. "
-        "With no target, every VM is sampled.",
+        description="Profile continuously, and export a profile every interval.",
         epilog="Flags win over BEAMPROF_* variables, those over OTEL_*, and those over the file. "
         "Headers, resource attributes and plugins have no flags.",
         usage="%(prog)s [options] [--pid PID | --node NAME | --all | -- COMMAND...]",
         allow_abbrev=False,
     )
-    arguments.add_target(parser)
+    arguments.add_target(parser, default="the settings' target, or else every VM")
     parser.add_argument("-c", "--config", metavar="FILE", help="a TOML file of settings")
     for setting in _FLAGS:
         short = ["-r"] if setting.name == "rate" else []
@@ -43,23 +43,24 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
     log.addHandler(_Console())
     log.setLevel(logging.INFO)
     config = Config.load(options.config, **_overrides(options, command))
-    agent = Agent(config, command=command)
-
     signals = Signals()
+    job = None if command is None else Job(command, signals)
+    agent = Agent(config, command=job)
+
+    signals.catch(has_command=job is not None)
     with agent:
-        signals.note_command_started()
         names = " and ".join(agent.stats)
         console.say(f"exporting to {names} every {config.interval:g} s, at {config.rate} Hz")
         signals.wake_after(agent.wait)
         while not signals.received and not agent.wait(0):
             signals.sleep()
-        if agent.child is None:
+        if job is None:
             # Another Ctrl-C gives up the flush.
             signal.signal(signal.SIGINT, signal.default_int_handler)
     for name, stats in agent.stats.items():
         console.say(f"{name}: {stats.exported:,} samples exported, {stats.dropped:,} dropped")
     status = int(agent._has_lost_the_latest)
-    return status if agent.child is None else signals.wait_for(agent.child) or status
+    return status if job is None else job.wait() or status
 
 
 def _overrides(options: argparse.Namespace, command: list[str] | None) -> dict[str, Any]:
@@ -69,7 +70,7 @@ def _overrides(options: argparse.Namespace, command: list[str] | None) -> dict[s
         if (value := getattr(options, it.name)) is not None
     }
     targets = options.pid, options.node, options.all, command
-    is_given = _target.check_one("pids, a node, all VMs or a command", *targets)
+    is_given = target.check_one("pids, a node, all VMs or a command", *targets)
     return overrides | {"pid": options.pid, "node": options.node} if is_given else overrides
 
 

@@ -22,7 +22,7 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
         usage="%(prog)s [--verifier-log] [--pid PID | --node NAME | --all]",
         allow_abbrev=False,
     )
-    arguments.add_target(parser, can_start=False).description = "With none, every VM."
+    arguments.add_target(parser, can_start=False, default="every VM")
     parser.add_argument(
         "--verifier-log",
         action="store_true",

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from beamprof._base.errors import OutputError
 from beamprof._cli import arguments, console
+from beamprof._cli.job import Job
 from beamprof._cli.signals import Signals
 from beamprof._formats import files
 from beamprof._model.profile import Profile
@@ -55,11 +56,13 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
 
 
 def run(options: argparse.Namespace, command: list[str] | None) -> int:
+    signals = Signals()
+    job = None if command is None else Job(command, signals)
     profiler = Profiler(
         options.pid,
         node=options.node,
         all_vms=options.all,
-        command=command,
+        command=job,
         rate=options.rate,
         process=options.process,
         mode=options.mode,
@@ -70,9 +73,8 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
     if options.all:
         target.running()
 
-    signals = Signals()
+    signals.catch(has_command=job is not None)
     with profiler:
-        signals.note_command_started()
         ending = _sample(profiler, options.duration, signals)
     profile = profiler.profile
     for warning in profile.warnings:
@@ -83,15 +85,15 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         succeeded = False
     else:
         succeeded = _save(profile, options.output or [_new_name(Path())])
-        console.show(summary(profile))
+        succeeded &= _try_to_show(summary(profile))
         if not profile.samples:
             console.say(_why_no_samples(profile, ending, options.process))
 
-    if profiler.child is None:
+    if job is None or profiler.child is None:
         return 0 if succeeded else 1
     if profiler.child.poll() is None and not signals.received:
         console.say("waiting for the command to exit")
-    return signals.wait_for(profiler.child) or (0 if succeeded else 1)
+    return job.wait() or (0 if succeeded else 1)
 
 
 def _sample(profiler: Profiler, duration: float, signals: Signals) -> str:
@@ -153,6 +155,15 @@ def _try_to_save(profile: Profile, path: str) -> bool:
         console.say(str(error))
         return False
     console.say(f"wrote {path}")
+    return True
+
+
+def _try_to_show(text: str) -> bool:
+    try:
+        console.show(text)
+    except OutputError as error:
+        console.say(str(error))
+        return False
     return True
 
 

@@ -5,14 +5,12 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
-import shutil
-import sys
 import tempfile
-from collections.abc import Iterator
 from typing import IO
 
-from beamprof._base.errors import UsageError
+from beamprof._base.errors import OutputError, UsageError
 from beamprof._cli import arguments, console
+from beamprof._cli.job import Job
 from beamprof._cli.signals import Signals
 from beamprof._record.profiler import Profiler
 from beamprof._targets import target
@@ -45,11 +43,13 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
 def run(options: argparse.Namespace, command: list[str] | None) -> int:
     if options.interval < _SHORTEST_INTERVAL:
         raise UsageError(f"the interval is too short. Give {_SHORTEST_INTERVAL} s or more")
+    signals = Signals()
+    job = None if command is None else Job(command, signals)
     profiler = Profiler(
         options.pid,
         node=options.node,
         all_vms=options.all,
-        command=command,
+        command=job,
         rate=options.rate,
         sampler=options.sampler,
     )
@@ -57,31 +57,41 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         target.running()
     is_live = all(map(os.isatty, range(3))) and os.environ.get("TERM", "dumb") != "dumb"
 
-    signals = Signals()
+    signals.catch(has_command=job is not None)
     with contextlib.ExitStack() as stack:
-        # A command would draw over the screen, and take the keys.
-        output = stack.enter_context(tempfile.TemporaryFile()) if is_live and command else None
-        with _streams_to(output) if output else contextlib.nullcontext():
-            stack.enter_context(profiler)
-        signals.note_command_started()
+        if job is not None and is_live:
+            # It would draw over the screen, and take the keys.
+            job.output = stack.enter_context(_temporary_file())
+        stack.enter_context(profiler)
         try:
             has_ended = _show(profiler, options, signals, is_live)
         finally:
             profiler.stop()
-            if profiler.child is not None:
-                profiler.child.terminate()
-        status = signals.wait_for(profiler.child) if profiler.child else 0
-        if output:
-            output.seek(0)
-            with contextlib.suppress(OSError):
-                shutil.copyfileobj(output, sys.stdout.buffer)
-                sys.stdout.flush()
+            status = 0 if job is None else _end(job, signals)
     if profiler.vm_count == 0:
         console.say("no VM was attached. Give a command that starts one")
         return status or 1
     if has_ended:
         console.say("the command exited" if command else "the VM exited")
-    return status if has_ended else 0
+    return status
+
+
+def _temporary_file() -> IO[bytes]:
+    try:
+        return tempfile.TemporaryFile()
+    except OSError:
+        raise OutputError("there is no room for the command's output. Set TMPDIR") from None
+
+
+def _end(job: Job, signals: Signals) -> int:
+    """Its status, unless it was we who ended it."""
+    if not signals.received:
+        job.terminate()
+    status = job.wait()
+    if job.output is not None:
+        job.output.seek(0)
+        console.write(job.output)
+    return 0 if job.was_terminated else status
 
 
 def _show(profiler: Profiler, options: argparse.Namespace, signals: Signals, is_live: bool) -> bool:
@@ -104,19 +114,3 @@ def _show(profiler: Profiler, options: argparse.Namespace, signals: Signals, is_
             if not console.show(view.plain(snapshot, _PLAIN_WIDTH, _PLAIN_ROWS)):
                 break
     return watch.has_ended
-
-
-@contextlib.contextmanager
-def _streams_to(output: IO[bytes]) -> Iterator[None]:
-    """What is started meanwhile reads nothing, and writes to ``output``."""
-    saved = [os.dup(stream) for stream in range(3)]
-    nothing = os.open(os.devnull, os.O_RDONLY)
-    try:
-        for stream, source in enumerate((nothing, output.fileno(), output.fileno())):
-            os.dup2(source, stream)
-        yield
-    finally:
-        for stream, source in enumerate(saved):
-            os.dup2(source, stream)
-        for descriptor in (*saved, nothing):
-            os.close(descriptor)
