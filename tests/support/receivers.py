@@ -6,6 +6,7 @@ import gzip
 import http.server
 import json
 import socket
+import socketserver
 import ssl
 import subprocess
 import threading
@@ -111,6 +112,18 @@ class Answer:
     body: bytes = b""
     retry_info: float | None = None
     hangs: bool = False
+    delay: float = 0
+
+    @property
+    def accepts(self):
+        if self.status != 200 or self.hangs:
+            return False
+        return not otlp.Response.FromString(self.body).partial_success.rejected_profiles
+
+
+def rejection():
+    """Success, but for the request's one profile."""
+    return Answer(body=otlp.Response(partial_success={"rejected_profiles": 1}).SerializeToString())
 
 
 @dataclass
@@ -137,14 +150,14 @@ class _Mock:
         return self
 
     def rows(self):
-        taken = (it for it in self.calls if it.answer.status == 200 and not it.answer.hangs)
-        return [row for call in taken for row in call.rows]
+        return [row for call in self.calls if call.answer.accepts for row in call.rows]
 
     def _answer(self, request, headers, path):
         answer = self.answers.pop(0) if self.answers else Answer()
         self.calls.append(Call(request, headers, path, answer))
         if answer.hangs:
             self._closing.wait()
+        self._closing.wait(answer.delay)
         return answer
 
 
@@ -157,9 +170,7 @@ class HttpMock(_Mock):
         self._server.answer = self._answer
         self._server.handle_error = lambda *_: None
         if certificates:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(certificates.server, certificates.server_key)
-            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+            self._server.socket = _with_tls(self._server.socket, certificates)
         scheme = "https" if certificates else "http"
         self.endpoint = f"{scheme}://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=[0.01]).start()
@@ -221,3 +232,40 @@ class GrpcMock(_Mock):
         if answer.status != 200:
             context.abort(answer.status, answer.body.decode())
         return otlp.Response.FromString(answer.body)
+
+
+class Dripper:
+    """Answers each connection with `at_once`, and then with a byte now and then, for ever."""
+
+    def __init__(self, at_once, certificates=None):
+        self.heard, self.hung_up = b"", threading.Event()
+        dripper = self
+
+        class Handler(socketserver.BaseRequestHandler):
+            def handle(self):
+                dripper.heard += self.request.recv(1 << 16)
+                with contextlib.suppress(OSError):
+                    self.request.sendall(at_once)
+                    while not dripper.hung_up.wait(0.02):
+                        self.request.sendall(b"0")
+                dripper.hung_up.set()
+
+        self._server = socketserver.TCPServer(("127.0.0.1", 0), Handler)
+        if certificates:
+            self._server.socket = _with_tls(self._server.socket, certificates)
+        self.address = f"127.0.0.1:{self._server.server_address[1]}"
+        threading.Thread(target=self._server.serve_forever, args=[0.01]).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.hung_up.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+
+def _with_tls(listener, certificates):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificates.server, certificates.server_key)
+    return context.wrap_socket(listener, server_side=True)

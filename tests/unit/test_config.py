@@ -91,6 +91,95 @@ def test_tables_are_joined_and_alternatives_are_replaced(load):
     assert load(otlp_endpoint="http://base.test").otlp_profiles_endpoint is None
 
 
+def otel(**variables):
+    return {f"OTEL_EXPORTER_OTLP_{name}": value for name, value in variables.items()}
+
+
+A, B = "https://a.test", "https://b.test"
+FILE_FOR_A = f'otlp_endpoint = "{A}"\notlp_headers = {{file = "s3cret"}}'
+
+
+@pytest.mark.parametrize(
+    ("text", "variables", "flag", "sent"),
+    [
+        (FILE_FOR_A, otel(HEADERS="general=1"), None, {"file", "general"}),
+        (FILE_FOR_A, otel(ENDPOINT="https://A.test:443/path"), None, {"file"}),
+        ("otlp_headers = {file = '1'}", otel(ENDPOINT=B), None, {"file"}),
+        ("", otel(HEADERS="general=1"), B, {"general"}),
+        ("", otel(HEADERS="general=1", PROFILES_ENDPOINT=B), None, {"general"}),
+        ("", otel(ENDPOINT=B, HEADERS="general=1", PROFILES_HEADERS="own=1"), None, {"own"}),
+    ],
+)
+def test_headers_reach_the_endpoint_that_they_are_for(text, variables, flag, sent, load, caplog):
+    config = load(text, variables, **({"otlp_endpoint": flag} if flag else {}))
+    assert (config.otlp_headers.keys(), caplog.messages) == (sent, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "variables", "flag", "sent"),
+    [
+        (FILE_FOR_A, otel(ENDPOINT=B, HEADERS="general=1"), None, {"general"}),
+        (FILE_FOR_A, otel(PROFILES_ENDPOINT=B), None, set()),
+        (FILE_FOR_A, {"BEAMPROF_OTLP_ENDPOINT": B}, None, set()),
+        (FILE_FOR_A, {}, "http://a.test:443", set()),
+        (FILE_FOR_A, {}, "https://a.test:4318", set()),
+        ("", otel(ENDPOINT=A, HEADERS="a=s3cret", PROFILES_ENDPOINT=B), None, set()),
+        ("", otel(ENDPOINT=A, PROFILES_HEADERS="a=s3cret"), B, set()),
+        ("", otel(PROFILES_ENDPOINT=A, HEADERS="a=s3cret"), B, set()),
+        ("", otel(ENDPOINT="unix:///run/a", HEADERS="a=s3cret"), B, set()),
+        ("", {"BEAMPROF_OTLP_ENDPOINT": A, "BEAMPROF_OTLP_HEADERS": "a=s3cret"}, B, set()),
+    ],
+)
+def test_headers_go_with_their_replaced_endpoint(text, variables, flag, sent, load, caplog):
+    config = load(text, variables, **({"otlp_endpoint": flag} if flag else {}))
+    assert config.otlp_headers.keys() == sent
+    (warning,) = caplog.messages
+    assert warning.startswith("not sending otlp_headers of ")
+    assert "s3cret" not in warning
+
+
+def test_a_client_key_goes_with_its_replaced_endpoint(load, caplog):
+    text = f'otlp_endpoint = "{A}"\notlp_client_certificate = "a.pem"\notlp_client_key = "a.key"'
+    assert load(text).otlp_client_key.name == "a.key"
+    assert load(text, otel(ENDPOINT=B)) == Config(otlp_endpoint=B)
+    assert "otlp_client_certificate and otlp_client_key" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        *(otel(TIMEOUT=it) for it in ("1000.0", "-1", "1e3", "soon")),
+        otel(PROTOCOL="http/json"),
+        otel(PROFILES_COMPRESSION="zstd"),
+        otel(INSECURE="1"),
+        {"OTEL_SDK_DISABLED": "yes"},
+        {"OTEL_RESOURCE_ATTRIBUTES": "a=1,b"},
+    ],
+    ids=str,
+)
+def test_a_standard_variable_that_cannot_be_used_is_ignored(variables, load, caplog):
+    text = f'otlp_endpoint = "{A}"\notlp_timeout = 3'
+    assert load(text, variables) == Config(otlp_endpoint=A, otlp_timeout=3)
+    (warning,) = caplog.messages
+    assert warning.startswith(*variables)
+
+
+@pytest.mark.parametrize(
+    ("value", "seconds"), [(" 1500 ", 1.5), ("0", 86_400), (str(2**31 - 1), 86_400), ("5s", 5)]
+)
+def test_the_standard_timeout_is_in_milliseconds(value, seconds, load):
+    assert load("", otel(TIMEOUT=value)).otlp_timeout == seconds
+
+
+def test_bad_standard_headers_and_endpoints_are_errors_only_where_they_are_used(load):
+    assert load("", otel(HEADERS="Authorization: s3cret")) == Config()
+    with pytest.raises(ConfigError, match=r"^OTEL_EXPORTER_OTLP_HEADERS must be"):
+        load(otlp_endpoint=A)
+    with pytest.raises(ConfigError, match=r"^OTEL_EXPORTER_OTLP_ENDPOINT must be"):
+        load(FILE_FOR_A, otel(HEADERS="", ENDPOINT="unix:///run/a"))
+    assert load("", {"OTEL_SDK_DISABLED": "TRUE"}) == Config()
+
+
 def test_the_other_standard_variables(load, caplog):
     variables = {
         "OTEL_SERVICE_NAME": "shop",
@@ -145,8 +234,8 @@ def test_a_bad_file_is_named_with_its_key(text, message, load, tmp_path):
 def test_a_bad_variable_is_named(load, caplog):
     assert load("", {"BEAMPROF_INTERVALL": "1", "BEAMPROF_SERVICE_HOST": "10.0.0.1"}) == Config()
     assert caplog.messages == ["BEAMPROF_INTERVALL is ignored. Did you mean BEAMPROF_INTERVAL?"]
-    with pytest.raises(ConfigError, match=r"^OTEL_EXPORTER_OTLP_COMPRESSION cannot be 'zip'"):
-        load("", {"OTEL_EXPORTER_OTLP_COMPRESSION": "zip"})
+    with pytest.raises(ConfigError, match=r"^BEAMPROF_OTLP_COMPRESSION cannot be 'zip'"):
+        load("", {"BEAMPROF_OTLP_COMPRESSION": "zip"})
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,22 @@
 """One attempt to send, against mock receivers that misbehave."""
 
 import email.utils
+import socket
 import subprocess
 import sys
+import threading
 import time
 
 import grpc
 import pytest
 from beamprof import Config, ConfigError, ExportError, OtlpExporter
+from beamprof._agent.exporters.hosts import is_this_host
 from google.rpc import status_pb2
 from support import otlp
 from support.agents import made_profile
-from support.receivers import Answer, Certificates, GrpcMock, HttpMock, reserved_port
+from support.receivers import Answer, Certificates, Dripper, GrpcMock, HttpMock, reserved_port
 from support.sending import failure, send
+from support.vm import wait_until
 
 pytest_plugins = ["support.agent_fixtures"]
 pytestmark = pytest.mark.usefixtures("no_settings")
@@ -53,14 +57,97 @@ def test_grpc_without_a_scheme_has_tls_unless_insecure():
 
 
 def test_a_proxy_is_used_unless_the_host_is_exempt(monkeypatch):
+    look_up = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *rest: look_up("127.0.0.1", *rest))
     with HttpMock() as proxy, HttpMock() as mock:
+        named = mock.endpoint.replace("127.0.0.1", "collector.test")
         monkeypatch.setenv("http_proxy", proxy.endpoint.replace("//", "//me:pw@"))
-        send(mock)
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        send(mock)
-    assert [it.path for it in proxy.calls] == [f"{mock.endpoint}/v1development/profiles"]
+        send(mock, otlp_endpoint=named)
+        monkeypatch.setenv("no_proxy", "collector.test")
+        send(mock, otlp_endpoint=named)
+    assert [it.path for it in proxy.calls] == [f"{named}/v1development/profiles"]
     assert proxy.calls[0].headers["proxy-authorization"] == "Basic bWU6cHc="
-    assert len(mock.calls) == 1
+    (direct,) = mock.calls
+    assert "proxy-authorization" not in direct.headers
+
+
+@both_transports
+@pytest.mark.parametrize("host", ["127.0.0.1", "LocalHost"])
+def test_loopback_is_reached_without_a_proxy(kind, host, monkeypatch):
+    with Dripper(b"") as proxy, kind() as mock:
+        for name in ("http_proxy", "https_proxy", "grpc_proxy"):
+            monkeypatch.setenv(name, f"http://{proxy.address}")
+        send(mock, otlp_endpoint=mock.endpoint.replace("127.0.0.1", host))
+    assert (len(mock.calls), proxy.heard) == (1, b"")
+
+
+def test_which_hosts_are_loopback():
+    ours = ["localhost.", "a.localhost", "127.9.9.9", "::1", "::ffff:127.0.0.1", "0.0.0.0"]
+    others = ["localhost.test", "notlocalhost", "127.0.0.1.test", "192.0.2.1", "2001:db8::1"]
+    assert list(filter(is_this_host, ours + others)) == ours
+
+
+HEAD = b"HTTP/1.1 200 OK\r\n"
+
+
+def assert_times_out(**settings):
+    exporter = OtlpExporter(Config(otlp_timeout=0.5, **settings))
+    started = time.monotonic()
+    with pytest.raises(ExportError, match=r"no answer within 0\.5 s|DEADLINE_EXCEEDED") as raised:
+        exporter.export(made_profile())
+    assert 0.45 < time.monotonic() - started < 3
+    assert raised.value.retry
+
+
+@pytest.mark.parametrize(
+    ("scheme", "protocol", "at_once"),
+    [
+        ("http", "http/protobuf", HEAD + b"Slow: "),
+        ("http", "http/protobuf", HEAD + b"Content-Length: 99999\r\n\r\n"),
+        ("http", "http/protobuf", HEAD + b"Transfer-Encoding: chunked\r\n\r\n"),
+        ("https", "http/protobuf", HEAD + b"Connection: close\r\n\r\n"),
+        ("http", "grpc", b"\0\x30\0\x04\0\0\0\0\0"),
+    ],
+    ids=["head", "body", "chunk", "tls", "grpc"],
+)
+def test_the_timeout_is_for_the_whole_of_an_answer_that_drips(scheme, protocol, at_once, tmp_path):
+    files = Certificates(tmp_path / "files") if scheme == "https" else None
+    with Dripper(at_once, files) as receiver:
+        assert_times_out(
+            otlp_endpoint=f"{scheme}://{receiver.address}",
+            otlp_protocol=protocol,
+            otlp_certificate=files and files.authority,
+        )
+        assert protocol == "grpc" or receiver.hung_up.wait(10)
+
+
+@pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
+def test_a_proxy_that_drips_times_out_and_sees_no_header_of_a_tunnel(protocol, monkeypatch):
+    with Dripper(HEAD + b"Slow: ") as proxy:
+        monkeypatch.setenv("https_proxy", f"http://{proxy.address}")
+        settings = {"otlp_protocol": protocol, "otlp_headers": {"token": "s3cret"}}
+        assert_times_out(otlp_endpoint="https://collector.test", **settings)
+    assert proxy.heard.startswith(b"CONNECT collector.test:443")
+    assert b"s3cret" not in proxy.heard
+
+
+def test_nothing_is_sent_after_a_name_was_looked_up_too_late(monkeypatch):
+    look_up, late = socket.getaddrinfo, threading.Event()
+    with HttpMock() as mock:
+        monkeypatch.setattr(socket, "getaddrinfo", lambda *it: late.wait(10) and look_up(*it))
+        assert_times_out(otlp_endpoint=mock.endpoint)
+        late.set()
+        wait_until(lambda: all(it.name != "beamprof HTTP" for it in threading.enumerate()))
+    assert not mock.calls
+
+
+def test_a_refused_part_does_not_hold_back_the_others():
+    with HttpMock() as mock:
+        options = {"profile": made_profile(1000), "otlp_max_request_size": "20kB"}
+        error = failure(mock, Answer(400), **options)
+    refused = sum(row.count for row in mock.calls[0].rows)
+    assert (error.retry, error.unsent.counters.samples) == (False, refused)
+    assert sum(row.count for row in mock.rows()) == 3000 - refused > 0
 
 
 def test_which_http_statuses_are_retried():

@@ -8,7 +8,7 @@ import grpc
 import pytest
 from support import cli, otlp
 from support.agents import Keep, quick_config, times_of
-from support.receivers import Answer, GrpcMock, HttpMock, reserved_port
+from support.receivers import Answer, GrpcMock, HttpMock, rejection, reserved_port
 from support.stacks import count
 from support.vm import wait_until
 
@@ -116,6 +116,19 @@ def test_a_flush_that_fails_ends_in_time_and_says_so(shop):
     assert result.returncode == 1
     assert "not delivered within flush_timeout" in result.stderr
     assert "otlp: 0 samples exported" in result.stderr
+
+
+def test_a_receiver_that_rejects_every_profile_gives_a_failure(shop):
+    with HttpMock() as mock:
+        mock.answers += [rejection()] * 1000
+        options = ["--otlp-endpoint", mock.endpoint, "--interval", "100ms", "--rate", 499]
+        agent = cli.start("agent", "--pid", shop.pid, *options)
+        wait_until(lambda: mock.calls)
+        agent.terminate()
+        result = cli.finish(agent)
+    sent = sum(row.count for call in mock.calls for row in call.rows)
+    assert result.returncode == 1
+    assert f"otlp: 0 samples exported, {sent:,} dropped" in result.stderr
 
 
 def test_calls_out_of_turn(shop):

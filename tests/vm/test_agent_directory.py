@@ -28,6 +28,7 @@ def test_a_full_disk_leaves_no_file_and_loses_nothing(shop, small_disk, caplog):
         keep.wait_for_more(3)
         assert not list(directory.glob("*.pb.gz"))
         filler.unlink()
+    assert caplog.text.count("No space left on device") == 1
     saved = [beamprof.Profile.load(path) for path in directory.iterdir()]
     assert sum(count(profile.samples) for profile in saved) == count(keep.samples)
 

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from support import cli
@@ -112,6 +113,14 @@ def test_a_terminal_gets_a_progress_line(busy_vm, tmp_path):
     os.close(controller)
     assert re.search(r"\r\x1b\[KRecording: 1 of 1 s, [1-9]\d* samples", shown)
     assert "\r\x1b[Kbeamprof: wrote" in shown
+
+
+def test_standard_output_on_a_full_disk_is_a_failure_but_the_profile_is_saved(busy_vm, tmp_path):
+    with Path("/dev/full").open("w") as full:
+        result = cli.run("record", "-p", busy_vm.pid, "-d", "0.3", stdout=full, cwd=tmp_path)
+    assert result.returncode == 1
+    assert "cannot write to standard output: No space left" in result.stderr
+    assert [cli.is_pprof(path) for path in tmp_path.iterdir()] == [True]
 
 
 def test_a_closed_standard_output_costs_nothing(busy_vm, tmp_path):

@@ -214,7 +214,7 @@ class Agent:
             processed = self._processors.apply(profile)
         except PluginFailed:
             for delivery in self._deliveries.values():
-                delivery.drop(profile.counters.samples, "a required processor failed")
+                delivery.put_dropped(profile, "a required processor failed")
             return
         if processed is not None and processed.samples:
             for delivery in self._deliveries.values():

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import math
 import random
+import re
 import threading
 import time
 from collections import deque
@@ -12,6 +14,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from beamprof._agent.config.model import Config
+from beamprof._agent.exporters import otlp
 from beamprof._agent.guard import watched
 from beamprof._agent.log import Reporter, log
 from beamprof._agent.plugins import Exporter, describe
@@ -32,39 +35,68 @@ class ExportStats:
     dropped: int
 
 
+@dataclass(frozen=True, slots=True)
+class _Part:
+    """Samples that are delivered by one call, and so are counted together."""
+
+    samples: int
+    send: Callable[[], object]
+
+
+@dataclass(slots=True)
+class _Pending:
+    """What is left of one interval's profile."""
+
+    number: int
+    parts: deque[_Part]
+    unsplit: Profile | None
+
+    @property
+    def samples(self) -> int:
+        return sum(part.samples for part in self.parts)
+
+
 class Delivery:
     def __init__(self, name: str, exporter: Exporter, config: Config) -> None:
         self._title = f"exporter {name!r}"
         self._exporter = exporter
+        self._client = otlp.client_of(exporter)
         self._config = config
         self._reporter = Reporter()
         self._changed = threading.Condition()
-        self._queue: deque[Profile] = deque()
-        self._in_flight = self._exported = self._dropped = 0
+        self._queue: deque[_Pending] = deque()
+        self._current: _Pending | None = None
+        self._exported = self._dropped = self._unanswered = 0
+        self._profiles = 0
+        self._latest_lost = -1
+        self._answer_seconds: deque[float] = deque(maxlen=3)
         self._deadline = math.inf
         self._is_abandoned = False
-        self.has_lost_the_latest = False
         self._thread = threading.Thread(target=self._run, name=f"beamprof {name}", daemon=True)
         self._thread.start()
 
     @property
     def stats(self) -> ExportStats:
         with self._changed:
-            waiting = self._in_flight + sum(map(_size, self._queue))
+            waiting = sum(it.samples for it in (self._current, *self._queue) if it is not None)
             return ExportStats(exported=self._exported, waiting=waiting, dropped=self._dropped)
+
+    @property
+    def has_lost_the_latest(self) -> bool:
+        """Whether any part of the last profile was dropped."""
+        return self._latest_lost == self._profiles
 
     def put(self, profile: Profile) -> None:
         with self._changed:
-            self._queue.append(profile)
+            self._profiles += 1
+            self._queue.append(_Pending(self._profiles, deque([self._whole(profile)]), profile))
             self._trim()
             self._changed.notify()
 
-    def drop(self, samples: int, reason: str) -> None:
+    def put_dropped(self, profile: Profile, reason: str) -> None:
         with self._changed:
-            self._dropped += samples
-            self.has_lost_the_latest = True
-            counts = f"{samples:,} samples, {self._dropped:,} in all"
-            log.error("%s dropped %s: %s", self._title, counts, reason)
+            self._profiles += 1
+            self._drop(self._profiles, _size(profile), reason)
 
     def begin_flush(self) -> None:
         with self._changed:
@@ -75,44 +107,79 @@ class Delivery:
         self._thread.join(max(0, self._deadline - time.monotonic()))
         with self._changed:
             if waiting := self.stats.waiting:
-                self.drop(waiting, "they were not delivered within flush_timeout")
+                reason = "they were not delivered within flush_timeout"
+                if self._unanswered:
+                    reason += f". {self._unanswered:,} were on their way, and may still arrive"
+                self._drop(self._profiles, waiting, reason)
             elif self._thread.is_alive() and self._config.flush_timeout:
                 log.error("%s has not closed within flush_timeout", self._title)
             self._queue.clear()
-            self._in_flight, self._is_abandoned = 0, True
+            self._current, self._is_abandoned = None, True
             self._changed.notify()
+
+    def _whole(self, profile: Profile) -> _Part:
+        return _Part(_size(profile), lambda: self._exporter.export(profile))
+
+    def _drop(self, number: int, samples: int, reason: str) -> None:
+        self._dropped += samples
+        self._latest_lost = max(self._latest_lost, number)
+        counts = f"{samples:,} samples, {self._dropped:,} in all"
+        log.error("%s dropped %s: %s", self._title, counts, reason)
 
     def _trim(self) -> None:
         while len(self._queue) > self._config.queue_size:
-            self.drop(_size(self._queue.popleft()), "its queue is full")
+            oldest = self._queue.popleft()
+            self._drop(oldest.number, oldest.samples, "its queue is full")
 
     def _run(self) -> None:
         failures = 0
-        while (profile := self._next()) is not None:
-            error = self._attempt(lambda: self._exporter.export(profile))
-            self._settle(profile, error)
+        while (pending := self._next()) is not None:
+            error = self._attempt(functools.partial(self._send_one_part, pending))
+            self._settle(pending, error)
             if error is None:
                 if failures:
                     self._reporter.forget()
                     log.info("%s works again", self._title)
                 failures = 0
             elif error.retry:
-                self._reporter.report(f"{self._title} will try again: {error}", logging.ERROR)
+                message = f"{self._title} will try again: {error}"
+                # A file's name or a request's id would make each message a new one.
+                self._reporter.report(message, logging.ERROR, kind=re.sub(r"\d+", "", message))
                 failures += 1
                 if not self._pause(failures, error.retry_after):
                     break
         if error := self._attempt(getattr(self._exporter, "close", lambda: None)):
             log.error("%s failed to close: %s", self._title, error)
 
-    def _next(self) -> Profile | None:
+    def _next(self) -> _Pending | None:
         """None once there will be no more."""
         with self._changed:
-            self._changed.wait_for(lambda: self._queue or self._deadline < math.inf)
-            if not self._queue:
-                return None
-            profile = self._queue.popleft()
-            self._in_flight = _size(profile)
-            return profile
+            if self._current is None:
+                self._changed.wait_for(lambda: self._queue or self._deadline < math.inf)
+                self._current = self._queue.popleft() if self._queue else None
+            return self._current if self._has_time_for_an_answer() else None
+
+    def _has_time_for_an_answer(self) -> bool:
+        """A request whose answer we do not stay for can be counted neither way."""
+        if self._client is None or not self._answer_seconds:
+            return True
+        with_margin = 1.2 * min(self._answer_seconds) + 0.05
+        return time.monotonic() + with_margin < self._deadline
+
+    def _send_one_part(self, pending: _Pending) -> None:
+        if self._client and pending.unsplit is not None:
+            parts = deque(
+                _Part(_size(it.profile), functools.partial(self._client.send, it.content))
+                for it in self._client.requests(pending.unsplit)
+            )
+            pending.parts, pending.unsplit = parts or deque([_Part(0, lambda: None)]), None
+        with self._changed:
+            if self._is_abandoned:
+                raise ExportError("the agent has stopped")
+            self._unanswered = pending.parts[0].samples
+        started = time.monotonic()
+        pending.parts[0].send()
+        self._answer_seconds.append(time.monotonic() - started)
 
     def _attempt(self, call: Callable[[], object]) -> ExportError | None:
         timeout = self._config.plugin_timeout
@@ -126,22 +193,28 @@ class Delivery:
             return ExportError(describe(error))
         return None
 
-    def _settle(self, profile: Profile, error: ExportError | None) -> None:
+    def _settle(self, pending: _Pending, error: ExportError | None) -> None:
         with self._changed:
+            self._unanswered = 0
+            failed = part = pending.parts.popleft()
+            if error is not None and isinstance(error.unsent, Profile):
+                failed = self._whole(error.unsent)
+            delivered = part.samples - (0 if error is None else failed.samples)
+            self._exported += delivered
             if self._is_abandoned:
+                # The end of the flush counted them as dropped.
+                self._dropped -= delivered
                 return
-            self._exported += self._in_flight
-            self._in_flight = 0
-            if error is None:
-                self.has_lost_the_latest = False
-                return
-            unsent = error.unsent if isinstance(error.unsent, Profile) else profile
-            self._exported -= _size(unsent)
-            if error.retry:
-                self._queue.appendleft(unsent)
+            if error is not None and error.retry:
+                pending.parts.appendleft(failed)
+                self._current = None
+                self._queue.appendleft(pending)
                 self._trim()
-            else:
-                self.drop(_size(unsent), str(error))
+                return
+            if error is not None:
+                self._drop(pending.number, failed.samples, str(error))
+            if not pending.parts:
+                self._current = None
 
     def _pause(self, failures: int, retry_after: float | None) -> bool:
         """False if the time for the flush would be up before the next attempt."""

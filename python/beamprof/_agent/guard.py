@@ -71,7 +71,11 @@ class Guard:
 
     def _serve(self) -> None:
         for function, call in iter(self._calls.get, None):
-            try:
-                call.set_result(function())
-            except BaseException as error:
-                call.set_exception(error)
+            fulfil(call, function)
+
+
+def fulfil(outcome: futures.Future[_Result], function: Callable[[], _Result]) -> None:
+    try:
+        outcome.set_result(function())
+    except BaseException as error:
+        outcome.set_exception(error)

@@ -16,13 +16,14 @@ class Reporter:
         self._lock = threading.Lock()
         self._said: dict[str, float] = {}
 
-    def report(self, message: str, level: int = logging.WARNING) -> None:
-        now = time.monotonic()
+    def report(self, message: str, level: int = logging.WARNING, *, kind: str = "") -> None:
+        """Messages of one ``kind`` count as the same."""
+        now, kind = time.monotonic(), kind or message
         with self._lock:
             self._said = {it: at for it, at in self._said.items() if now - at < _QUIET_SECONDS}
-            if message in self._said:
+            if kind in self._said:
                 return
-            self._said[message] = now
+            self._said[kind] = now
         log.log(level, "%s", message)
 
     def forget(self) -> None:

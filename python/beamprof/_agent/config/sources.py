@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import difflib
-import logging
 import os
-import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from beamprof._agent.config import values
+from beamprof._agent.config import standard, values
+from beamprof._agent.log import log
 from beamprof._base.errors import ConfigError
 from beamprof._base.paths import why_not
-
-_log = logging.getLogger("beamprof")
 
 _Parsers = Mapping[str, values.Parser]
 _Layer = dict[str, Any]
@@ -23,19 +20,16 @@ _Layer = dict[str, Any]
 _MAX_FILE_BYTES = 2**20
 _PREFIX = "BEAMPROF_"
 _FILE_VARIABLE = "BEAMPROF_CONFIG"
-_OTLP_KEYS = (
-    "protocol",
-    "headers",
-    "compression",
-    "timeout",
-    "insecure",
-    "certificate",
-    "client_certificate",
-    "client_key",
-)
-_ENDPOINTS = ("otlp_endpoint", "otlp_profiles_endpoint")
+_ENDPOINTS = ("otlp_profiles_endpoint", "otlp_endpoint")
+_CREDENTIALS = ("otlp_headers", "otlp_client_certificate", "otlp_client_key")
 # A source that gives one of these replaces what earlier ones gave for either.
 _ALTERNATIVES = (("pid", "node"), _ENDPOINTS)
+
+
+class _Source(NamedTuple):
+    title: str
+    layer: _Layer
+    is_environment: bool = False
 
 
 def file(given: str | os.PathLike[str] | None) -> Path | None:
@@ -45,25 +39,69 @@ def file(given: str | os.PathLike[str] | None) -> Path | None:
 
 def settings(parsers: _Parsers, path: Path | None, overrides: Mapping[str, Any]) -> _Layer:
     environment = {name: value for name, value in os.environ.items() if value.strip()}
-    layers = [
-        {} if path is None else _from_file(parsers, path),
-        _from_variables(parsers, environment, _standard_names()),
-        _from_variables(parsers, environment, _names_for_profiles()),
-        _from_own_variables(parsers, environment),
-        _from_table(parsers, overrides, ""),
+    general, for_profiles = standard.layers(parsers, environment)
+    sources = [
+        _Source(str(path), {} if path is None else _from_file(parsers, path)),
+        _Source(f"{standard.GENERAL}*", general, is_environment=True),
+        _Source(f"{standard.FOR_PROFILES}*", for_profiles, is_environment=True),
+        _Source(f"{_PREFIX}*", _from_own_variables(parsers, environment), is_environment=True),
+        _Source("the arguments", _from_table(parsers, overrides, "")),
     ]
+    endpoint = _last_endpoint(sources)
+    if standard.is_disabled(environment) and endpoint is not None:
+        log.warning("OTEL_SDK_DISABLED is true, so the OTLP endpoint is ignored")
+        sources.append(_Source("OTEL_SDK_DISABLED", dict.fromkeys(_ENDPOINTS)))
+    elif isinstance(endpoint, str):
+        _drop_credentials_of_others(sources, endpoint)
+    result = _joined(source.layer for source in sources)
+    errors = [it for it in result.values() if isinstance(it, ConfigError)]
+    if errors and any(map(result.get, _ENDPOINTS)):
+        raise errors[0]
+    return {key: it for key, it in result.items() if it is not None and it not in errors}
+
+
+def _joined(layers: Iterable[_Layer]) -> _Layer:
     result: _Layer = {}
     for layer in layers:
         for keys in _ALTERNATIVES:
             if not layer.keys().isdisjoint(keys):
                 result |= dict.fromkeys(keys)
         for key, value in layer.items():
-            result[key] = result.get(key, {}) | value if isinstance(value, dict) else value
-    is_disabled = environment.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
-    if is_disabled and any(map(result.get, _ENDPOINTS)):
-        _log.warning("OTEL_SDK_DISABLED is true, so the OTLP endpoint is ignored")
-        result |= dict.fromkeys(_ENDPOINTS)
-    return {key: value for key, value in result.items() if value is not None}
+            is_table = isinstance(value, dict) and isinstance(result.get(key), dict)
+            result[key] = result[key] | value if is_table else value
+    return result
+
+
+def _last_endpoint(sources: Iterable[_Source]) -> str | ConfigError | None:
+    joined = _joined(source.layer for source in sources)
+    return next(filter(None, map(joined.get, _ENDPOINTS)), None)
+
+
+def _drop_credentials_of_others(sources: list[_Source], endpoint: str) -> None:
+    """Credentials are for the endpoint that came with them. Without one, they are for any."""
+    for place, source in enumerate(sources):
+        theirs = _last_endpoint([source])
+        if theirs is None and source.is_environment:
+            # A variable without an endpoint of its prefix adds to the nearest one that has one.
+            below, above = sources[:place], sources[place:]
+            theirs = _last_endpoint(it for it in below if it.is_environment) or _last_endpoint(
+                it for it in above if it.is_environment
+            )
+        if theirs is None or (isinstance(theirs, str) and _origin(theirs) == _origin(endpoint)):
+            continue
+        if dropped := [key for key in _CREDENTIALS if source.layer.pop(key, None)]:
+            log.warning(
+                "not sending %s of %s to %s, as another endpoint came with them. "
+                "If they are for this one, give them beside it",
+                " and ".join(dropped),
+                source.title,
+                values.url_of(endpoint).netloc,
+            )
+
+
+def _origin(endpoint: str) -> tuple[str, str | None, int]:
+    url = values.url_of(endpoint)
+    return url.scheme, url.hostname, values.port_of(url)
 
 
 def parsed(parse: values.Parser, value: object, name: str) -> Any:
@@ -129,37 +167,6 @@ def _hint(error: Exception, content: bytes) -> str:
     return ""
 
 
-def _standard_names() -> dict[str, str]:
-    return {
-        "OTEL_SERVICE_NAME": "service_name",
-        "OTEL_RESOURCE_ATTRIBUTES": "resource",
-        "OTEL_EXPORTER_OTLP_ENDPOINT": "otlp_endpoint",
-        **_otlp_names("OTEL_EXPORTER_OTLP_"),
-    }
-
-
-def _names_for_profiles() -> dict[str, str]:
-    prefix = "OTEL_EXPORTER_OTLP_PROFILES_"
-    return {f"{prefix}ENDPOINT": "otlp_profiles_endpoint", **_otlp_names(prefix)}
-
-
-def _otlp_names(prefix: str) -> dict[str, str]:
-    return {prefix + key.upper(): f"otlp_{key}" for key in _OTLP_KEYS}
-
-
-def _from_variables(
-    parsers: _Parsers, environment: Mapping[str, str], keys: Mapping[str, str]
-) -> _Layer:
-    layer = {}
-    for name, key in keys.items():
-        if value := environment.get(name):
-            if re.fullmatch(r"OTEL_.*_TIMEOUT", name) and value.strip().isdigit():
-                # OpenTelemetry counts milliseconds, and takes 0 for no limit.
-                value = f"{value.strip()}ms" if value.strip().strip("0") else "24h"
-            layer[key] = parsed(parsers[key], value, name)
-    return layer
-
-
 def _from_own_variables(parsers: _Parsers, environment: Mapping[str, str]) -> _Layer:
     keys = {_PREFIX + key.upper(): key for key in parsers if parsers[key] is not values.plugins}
     known = [name.removeprefix(_PREFIX) for name in (*keys, _FILE_VARIABLE)]
@@ -168,5 +175,6 @@ def _from_own_variables(parsers: _Parsers, environment: Mapping[str, str]) -> _L
         # Not an error: Kubernetes sets variables with this prefix for a service of our name.
         if word != name and word not in known:
             for close in difflib.get_close_matches(word, known, n=1, cutoff=0.75):
-                _log.warning("%s is ignored. Did you mean %s?", name, _PREFIX + close)
-    return _from_variables(parsers, environment, keys)
+                log.warning("%s is ignored. Did you mean %s?", name, _PREFIX + close)
+    given = {name: key for name, key in keys.items() if name in environment}
+    return {key: parsed(parsers[key], environment[name], name) for name, key in given.items()}

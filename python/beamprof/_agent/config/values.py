@@ -11,13 +11,13 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from beamprof._base import units
 
 Parser = Callable[[Any], Any]
 
-_LONGEST_SECONDS = 86_400
+LONGEST_SECONDS = 86_400
 _MAX_PID = 2**22
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 # What both HTTP and gRPC take.
@@ -48,7 +48,7 @@ def duration(shortest: float) -> Parser:
         seconds = units.seconds(value)
         if seconds is None:
             raise ValueError(f"must be a duration such as 10, 500ms, 10s or 2m, not {value!r}")
-        if not shortest <= seconds <= _LONGEST_SECONDS:
+        if not shortest <= seconds <= LONGEST_SECONDS:
             raise ValueError(f"must be from {shortest:g}s to 24h, not {value!r}")
         return seconds
 
@@ -106,7 +106,7 @@ def endpoint(value: object) -> str:
     if not re.fullmatch(r"[!-~]+", address):
         raise ValueError(wanted)
     try:
-        parts = urlsplit(address if "://" in address else f"//{address}")
+        parts = url_of(address)
         is_valid = parts.scheme in ("", "http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         is_valid = False
@@ -115,6 +115,15 @@ def endpoint(value: object) -> str:
     if "@" in parts.netloc:
         raise ValueError("must not hold a user or a password. Give them in otlp_headers")
     return address
+
+
+def url_of(endpoint: str) -> SplitResult:
+    return urlsplit(endpoint if "://" in endpoint else f"//{endpoint}")
+
+
+def port_of(url: SplitResult) -> int:
+    """Only gRPC goes without a scheme."""
+    return url.port or {"http": 80, "https": 443}.get(url.scheme, 4317)
 
 
 def headers(value: object) -> dict[str, str]:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import grpc  # type: ignore[import-untyped]
 from google.protobuf.message import DecodeError
 from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
 
 from beamprof import _native
+from beamprof._agent.config import values
 from beamprof._agent.config.model import Config
 from beamprof._agent.exporters import tls
+from beamprof._agent.exporters.hosts import is_this_host
 from beamprof._base.errors import ExportError
 
 _METHOD = "/opentelemetry.proto.collector.profiles.v1development.ProfilesService/Export"
@@ -34,10 +35,10 @@ _CURES = {
 
 class GrpcTransport:
     def __init__(self, endpoint: str, config: Config, quote: Callable[[str], str]) -> None:
-        url = urlsplit(endpoint if "://" in endpoint else f"//{endpoint}")
+        url = values.url_of(endpoint)
         self._has_tls = url.scheme == "https" if url.scheme else not config.otlp_insecure
-        default_port = {"http": 80, "https": 443}.get(url.scheme, 4317)
-        self._address = url.netloc if url.port else f"{url.netloc}:{default_port}"
+        self._address = url.netloc if url.port else f"{url.netloc}:{values.port_of(url)}"
+        self._is_local = is_this_host(url.hostname)
         self._config, self._quote = config, quote
         self._channel: grpc.Channel | None = None
         # gRPC would report a bad file only as a receiver that is unavailable.
@@ -77,6 +78,7 @@ class GrpcTransport:
         options = [
             ("grpc.primary_user_agent", f"beamprof/{_native.VERSION}"),
             ("grpc.use_local_subchannel_pool", 1),
+            ("grpc.enable_http_proxy", int(not self._is_local)),
         ]
         compression = grpc.Compression.Gzip if config.otlp_compression == "gzip" else None
         target = f"dns:///{self._address}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gzip
 import urllib.request
 from collections.abc import Callable
@@ -15,6 +16,8 @@ from google.protobuf.message import DecodeError
 from beamprof import _native
 from beamprof._agent.config.model import Config
 from beamprof._agent.exporters import tls
+from beamprof._agent.exporters.deadline import TimedPool
+from beamprof._agent.exporters.hosts import is_this_host
 from beamprof._base.errors import ConfigError, ExportError
 
 _PATH = "/v1development/profiles"
@@ -49,19 +52,21 @@ class HttpTransport:
         }
         if config.otlp_compression == "gzip":
             self._headers["content-encoding"] = "gzip"
-        self._pool: urllib3.PoolManager | None = self._new_pool()
+        self._pool: TimedPool | None = self._new_pool()
 
     def send(self, request: bytes) -> bytes:
         if self._config.otlp_compression == "gzip":
             request = gzip.compress(request, compresslevel=4, mtime=0)
         try:
-            response, body = self._post(request)
+            self._pool = self._pool or self._new_pool()
+            post = functools.partial(self._post, request)
+            response, body = self._pool.run(post, self._config.otlp_timeout)
         except (urllib3.exceptions.HTTPError, OSError, ConfigError) as error:
             self.close()
             raise ExportError(f"{self._title}: {self._why(error)}", retry=True) from None
         if len(body) > _MAX_RESPONSE_BYTES:
             raise ExportError(f"{self._title} answered with more than 4 MiB. Check the endpoint")
-        kind = response.headers.get("content-type", "")
+        kind = response.headers.get("content-type", "").lower()
         if 200 <= response.status < 300:
             if kind.startswith("text/html") and body:
                 raise ExportError(f"{self._title} answered with a web page. Check the endpoint")
@@ -83,11 +88,12 @@ class HttpTransport:
     def close(self) -> None:
         pool, self._pool = self._pool, None
         if pool is not None:
-            pool.clear()
+            pool.close()
 
-    def _post(self, request: bytes) -> tuple[urllib3.BaseHTTPResponse, bytes]:
-        self._pool = self._pool or self._new_pool()
-        response = self._pool.request(
+    def _post(
+        self, request: bytes, manager: urllib3.PoolManager
+    ) -> tuple[urllib3.BaseHTTPResponse, bytes]:
+        response = manager.request(
             "POST",
             self._url.geturl(),
             body=request,
@@ -104,10 +110,16 @@ class HttpTransport:
         response.release_conn()
         return response, body
 
-    def _new_pool(self) -> urllib3.PoolManager:
+    def _new_pool(self) -> TimedPool:
+        return TimedPool(self._new_manager(), self._url.geturl())
+
+    def _new_manager(self) -> urllib3.PoolManager:
         context = tls.context(self._config) if self._url.scheme == "https" else None
         proxy = urllib.request.getproxies().get(self._url.scheme)
-        if not proxy or urllib.request.proxy_bypass(self._url.netloc):
+        is_direct = is_this_host(self._url.hostname) or urllib.request.proxy_bypass(
+            self._url.netloc
+        )
+        if not proxy or is_direct:
             return urllib3.PoolManager(ssl_context=context)
         try:
             url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
@@ -123,7 +135,7 @@ class HttpTransport:
             return f"through the proxy: {self._why(error.original_error)}"
         if isinstance(error, urllib3.exceptions.NewConnectionError):
             return getattr(error.__cause__, "strerror", None) or "cannot connect"
-        if isinstance(error, urllib3.exceptions.TimeoutError):
+        if isinstance(error, urllib3.exceptions.TimeoutError | TimeoutError):
             return f"no answer within {self._config.otlp_timeout:g} s"
         cause = error.args[-1] if error.args else error
         if problem := getattr(cause, "verify_message", None):

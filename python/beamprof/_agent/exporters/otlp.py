@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import logging
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from beamprof._agent.config.model import Config
+from beamprof._agent.log import Reporter, log
 from beamprof._base.errors import ConfigError, ExportError
 from beamprof._formats import otlp
 from beamprof._model.profile import Profile, Sample
-
-_log = logging.getLogger("beamprof")
 
 # Pyroscope refuses a profile with more.
 _MAX_DISTINCT_SAMPLES = 16_000
@@ -27,14 +25,61 @@ class _Transport(Protocol):
     def close(self) -> None: ...
 
 
+class Request(NamedTuple):
+    profile: Profile
+    content: bytes
+
+
+class _Rejected(ExportError):
+    """The receiver answered with success, but did not keep the profile."""
+
+
 class OtlpExporter:
     """Sends profiles as the ``otlp_*`` settings say. Each call is one attempt."""
 
     name = "otlp"
 
     def __init__(self, config: Config) -> None:
+        self._client = Client(config)
+
+    def export(self, profile: Profile) -> None:
+        """A part that is refused does not hold back the others. One that is rejected is logged."""
+        requests = list(self._client.requests(profile))
+        failure, unsent = None, []
+        for place, request in enumerate(requests):
+            try:
+                self._client.send(request.content)
+            except _Rejected as rejection:
+                log.error("%s", rejection)
+            except ExportError as error:
+                failure = error
+                unsent += requests[place:] if error.retry else [request]
+                if error.retry:
+                    break
+        if failure is not None:
+            if len(unsent) < len(requests):
+                samples = tuple(sample for it in unsent for sample in it.profile.samples)
+                counters = replace(profile.counters, samples=sum(it.count for it in samples))
+                failure.unsent = replace(profile, samples=samples, counters=counters)
+            raise failure
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def client_of(exporter: object) -> Client | None:
+    """For the agent, which counts request by request. None if a plugin has its own ``export``."""
+    export = getattr(exporter, "export", None)
+    if isinstance(exporter, OtlpExporter) and export == OtlpExporter.export.__get__(exporter):
+        return exporter._client
+    return None
+
+
+class Client:
+    def __init__(self, config: Config) -> None:
         self._max_size = config.otlp_max_request_size
         self._rejected = 0
+        self._reporter = Reporter()
         # Also the token alone, without a scheme such as "Bearer" before it.
         secrets = {
             it for value in config.otlp_headers.values() for it in (value, *value.split()[1:])
@@ -42,17 +87,13 @@ class OtlpExporter:
         self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
         self._transport = self._connect(config)
 
-    def export(self, profile: Profile) -> None:
-        parts = list(self._requests(profile, profile.samples))
-        for place, (_, request) in enumerate(parts):
-            try:
-                self._read(self._transport.send(request))
-            except ExportError as error:
-                if place:
-                    unsent = tuple(sample for rest, _ in parts[place:] for sample in rest)
-                    counters = replace(profile.counters, samples=sum(it.count for it in unsent))
-                    error.unsent = replace(profile, samples=unsent, counters=counters)
-                raise
+    def requests(self, profile: Profile) -> Iterator[Request]:
+        """Each is of one VM, as a receiver says how many profiles it rejects, but not which."""
+        for _, samples in otlp._by_resource(profile.samples):
+            yield from self._requests(profile, tuple(samples))
+
+    def send(self, request: bytes) -> None:
+        self._read(self._transport.send(request))
 
     def close(self) -> None:
         self._transport.close()
@@ -73,9 +114,7 @@ class OtlpExporter:
             ) from None
         return GrpcTransport(endpoint, config, self._quote)
 
-    def _requests(
-        self, profile: Profile, samples: tuple[Sample, ...]
-    ) -> Iterator[tuple[tuple[Sample, ...], bytes]]:
+    def _requests(self, profile: Profile, samples: tuple[Sample, ...]) -> Iterator[Request]:
         if not samples:
             return
         pieces = math.ceil(len(samples) / _MAX_DISTINCT_SAMPLES)
@@ -86,7 +125,7 @@ class OtlpExporter:
                 samples = _halves(samples[0])
             # A stack that is too large by itself is left for the receiver to judge.
             if pieces == 1 or len(samples) == 1:
-                yield samples, request
+                yield Request(replace(profile, samples=samples), request)
                 return
         step = math.ceil(len(samples) / pieces)
         for start in range(0, len(samples), step):
@@ -105,9 +144,11 @@ class OtlpExporter:
         if rejected:
             self._rejected += rejected
             counts = f"{rejected:,} of a request's profiles, {self._rejected:,} in all"
-            _log.error("the OTLP receiver rejected %s: %s", counts, message or "it gave no reason")
-        elif message:
-            _log.warning("the OTLP receiver warns: %s", message)
+            raise _Rejected(
+                f"the OTLP receiver rejected {counts}: {message or 'it gave no reason'}"
+            )
+        if message:
+            self._reporter.report(f"the OTLP receiver warns: {message}")
 
     def _quote(self, text: str) -> str:
         """What a receiver said, fit for a log. It may have repeated a header."""
