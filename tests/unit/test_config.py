@@ -231,6 +231,20 @@ def test_a_bad_file_is_named_with_its_key(text, message, load, tmp_path):
         load(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("rate = 5\rinterval = 1\r", "Its lines end in CR alone"),
+        ("```toml\nrate = 5\n```", "Remove the lines with ```"),
+        ("node = \u201cshop\u201d", "It has curly quotes"),
+        ("otlp_headers = {a = 'Bearer\xa0b'}", "Retype its no-break space"),
+    ],
+)
+def test_what_copying_does_to_a_file_is_named(text, cause, load):
+    with pytest.raises(ConfigError, match=cause):
+        load(text)
+
+
 def test_a_bad_variable_is_named(load, caplog):
     assert load("", {"BEAMPROF_INTERVALL": "1", "BEAMPROF_SERVICE_HOST": "10.0.0.1"}) == Config()
     assert caplog.messages == ["BEAMPROF_INTERVALL is ignored. Did you mean BEAMPROF_INTERVAL?"]

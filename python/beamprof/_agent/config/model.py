@@ -61,7 +61,9 @@ class Config:
     )
     otlp_headers: Mapping[str, str] = _table(values.headers, is_secret=True)
     otlp_compression: str = _setting("gzip", values.choice("gzip", "none"), "NAME", "gzip or none")
-    otlp_timeout: float = _setting(10, values.duration(0.001), "TIME", "for each request")
+    otlp_timeout: float = _setting(
+        10, values.duration(0.001), "TIME", "for the whole of each request"
+    )
     # gRPC servers stop at 4 MiB.
     otlp_max_request_size: int = _setting(4 * 10**6, values.size, "SIZE", "before compression")
     otlp_insecure: bool = _setting(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import os
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -162,6 +163,12 @@ def _read_toml(path: Path) -> dict[str, Any]:
 def _hint(error: Exception, content: bytes) -> str:
     if "\N{NO-BREAK SPACE}".encode() in content:
         return ". It has no-break spaces, as text from a web page can. Replace them by plain ones"
+    if re.search(rb"\r(?!\n)", content):
+        return ". Its lines end in CR alone. Save it with Unix or Windows line endings"
+    if re.search(rb"(?m)^```", content):
+        return ". Remove the lines with ```, which belong to the page that it was copied from"
+    if re.search(r"=\s*[\u2018\u201c\u201e]", content.decode()):
+        return ". It has curly quotes, as text from a web page can. Replace them by plain ones"
     if str(error).startswith(("Invalid value", "Expected newline")):
         return '. Text needs quotes, as in interval = "10s"'
     return ""

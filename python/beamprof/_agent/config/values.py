@@ -134,7 +134,8 @@ def headers(value: object) -> dict[str, str]:
         if not _HEADER_NAME.fullmatch(name):
             raise ValueError(f"has a bad name in entry {place}. Use letters, digits and - _ .")
         if type(content) not in (str, int) or not _HEADER_VALUE.fullmatch(str(content)):
-            raise ValueError(f"has a value in entry {place} that is not printable ASCII")
+            hint = ". Retype its no-break space" if "\N{NO-BREAK SPACE}" in str(content) else ""
+            raise ValueError(f"has a value in entry {place} that is not printable ASCII{hint}")
         result[name] = str(content).strip()
     return result
 
