@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from beamprof._cli.signals import Signals
-from beamprof._record.command import Command
+from beamprof._record.command import Command, spawn
 
 _POLL_SECONDS = 0.1
 
@@ -33,7 +33,7 @@ class Job(Command):
         # A handler of ours would become the default action in the command.
         handlers = {it: signal.signal(it, signal.SIG_IGN) for it in self._signals.ignored_by_caller}
         try:
-            self._process = self._spawn(self.output)
+            self._process = spawn(self, self.output)
         finally:
             for number, handler in handlers.items():
                 signal.signal(number, handler)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import contextlib
 import errno
 import os
@@ -13,44 +14,45 @@ from typing import IO
 
 from beamprof._base.errors import TargetError
 
+_Words = Sequence[str | os.PathLike[str]]
 
-class Command(list[str | os.PathLike[str]]):
-    """A command's words. A subclass can do more when it is started."""
 
-    @staticmethod
-    def of(words: Sequence[str | os.PathLike[str]]) -> Command:
-        if isinstance(words, Command):
-            return words
-        return Command([words] if isinstance(words, os.PathLike) else words)
+class Command(list[str], abc.ABC):
+    """The words of a command that has its own way to be started."""
 
-    def start(self) -> subprocess.Popen[bytes]:
-        return self._spawn()
+    @abc.abstractmethod
+    def start(self) -> subprocess.Popen[bytes]: ...
 
-    def _spawn(self, output: IO[bytes] | None = None) -> subprocess.Popen[bytes]:
-        """With ``output``, it reads nothing and writes there."""
-        program, *arguments = map(os.fsdecode, self)
 
-        def run(*words: str | os.PathLike[str]) -> subprocess.Popen[bytes]:
-            return subprocess.Popen(
-                list(words),
-                stdin=None if output is None else subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                # close_fds=False would mean posix_spawn, in which glibc leaves two signals ignored.
-                pass_fds=tuple(_inheritable_descriptors()),
-            )
+def start_command(command: _Words) -> subprocess.Popen[bytes]:
+    return command.start() if isinstance(command, Command) else spawn(command)
 
+
+def spawn(words: _Words, output: IO[bytes] | None = None) -> subprocess.Popen[bytes]:
+    """With ``output``, it reads nothing and writes there."""
+
+    def run(words: _Words) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            words,
+            stdin=None if output is None else subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            # close_fds=False would mean posix_spawn, in which glibc leaves two signals ignored.
+            pass_fds=tuple(_inheritable_descriptors()),
+        )
+
+    try:
         try:
-            try:
-                return run(*self)
-            except OSError as error:
-                script = shutil.which(program)
-                if error.errno != errno.ENOEXEC or script is None or not _is_text(script):
-                    raise
-                return run("/bin/sh", "--", script, *arguments)
+            return run(words)
         except OSError as error:
-            cure = _cure(program, error)
-            raise TargetError(f"cannot run {program!r}: {error.strerror}. {cure}") from None
+            script = shutil.which(words[0]) if error.errno == errno.ENOEXEC else None
+            if script is None or not _is_text(script):
+                raise
+            return run(["/bin/sh", "--", script, *words[1:]])
+    except OSError as error:
+        program = os.fspath(words[0])
+        cure = _cure(program, error)
+        raise TargetError(f"cannot run {program!r}: {error.strerror}. {cure}") from None
 
 
 def _inheritable_descriptors() -> Iterator[int]:
@@ -61,7 +63,7 @@ def _inheritable_descriptors() -> Iterator[int]:
                 yield int(entry.name)
 
 
-def _is_text(path: str) -> bool:
+def _is_text(path: str | os.PathLike[str]) -> bool:
     with Path(path).open("rb") as file:
         return b"\0" not in file.readline(256)
 

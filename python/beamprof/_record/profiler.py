@@ -13,7 +13,7 @@ from typing import Literal, get_args
 from beamprof import _native
 from beamprof._base.errors import UsageError
 from beamprof._model.profile import Profile
-from beamprof._record.command import Command
+from beamprof._record.command import start_command
 from beamprof._record.raw import from_native
 from beamprof._targets import target, vm
 
@@ -69,7 +69,7 @@ class Profiler:
         self._processes = target.checked_processes(process)
         self._node = node
         self._all_vms = all_vms
-        self._command = None if command is None else Command.of(command)
+        self._command = command
         self._rate = rate
         self._mode = mode
         self._sampler = sampler
@@ -102,7 +102,7 @@ class Profiler:
                     while not preparation.attach(pid):
                         pass
                 if self._command is not None:
-                    self._child = self._command.start()
+                    self._child = start_command(self._command)
                     preparation.follow(self._child.pid)
                 elif self._all_vms:
                     self._follow_all(preparation)
