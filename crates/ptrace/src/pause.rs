@@ -1,7 +1,6 @@
-//! Stops one thread for a moment.
+//! Stops one thread for a moment. Nothing here allocates or takes a lock.
 
 use std::io;
-use std::marker::PhantomData;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,45 +11,52 @@ const SPIN_TIME: Duration = Duration::from_micros(50);
 const POLL_TIMES: std::ops::RangeInclusive<Duration> =
     Duration::from_micros(20)..=Duration::from_micros(500);
 
-/// The thread that traces. When it ends, the kernel lets go of all that it still holds.
-pub struct Tracer(PhantomData<*const ()>);
-
-/// Runs `work` on a new thread.
-pub fn with_tracer<T: Send>(work: impl FnOnce(&Tracer) -> T + Send) -> io::Result<T> {
-    thread::scope(|scope| {
-        let builder = thread::Builder::new().name("beamprof-ptrace".into());
-        let tracer = builder.spawn_scoped(scope, || work(&Tracer(PhantomData)))?;
-        (tracer.join()).map_err(|_| io::Error::other("the tracing thread failed"))
-    })
+/// Holds a thread without stopping it. The calling thread must then end, or pause it.
+pub fn seize(tid: u32) -> io::Result<()> {
+    request(libc::PTRACE_SEIZE as _, tid, 0)
 }
 
-impl Tracer {
-    /// Holds a thread without stopping it. The tracer must then end, or pause it.
-    pub fn seize(&self, tid: u32) -> io::Result<()> {
-        request(libc::PTRACE_SEIZE as _, tid, 0)
+/// Runs `look` while the thread is stopped. Unlike with a [`crate::Tracer`], the pause lasts for
+/// as long as the caller is stopped.
+///
+/// After [`io::ErrorKind::TimedOut`] the calling thread must end at once, which is the only way to
+/// take back the request to stop.
+pub fn pause_from_this_thread<T>(
+    tid: u32,
+    timeout: Duration,
+    look: impl FnOnce(&ThreadRegisters) -> T,
+) -> io::Result<T> {
+    seize(tid)?;
+    // If it is exiting, the wait tells.
+    let _ = request(libc::PTRACE_INTERRUPT as _, tid, 0);
+    let signal = wait_for_stop(tid, timeout)?;
+    let result = registers(tid).map(|registers| look(&registers));
+    if request(libc::PTRACE_DETACH as _, tid, signal).is_err() {
+        // It was killed meanwhile, and its process cannot end until we have seen that.
+        wait_for_stop(tid, timeout)?;
     }
+    result.ok_or_else(|| io::ErrorKind::NotFound.into())
+}
 
-    /// Runs `look` while the thread is stopped.
-    ///
-    /// After [`io::ErrorKind::TimedOut`] the tracer must end at once, which is the only way to
-    /// take back the request to stop.
-    pub fn pause<T>(
-        &self,
-        tid: u32,
-        timeout: Duration,
-        look: impl FnOnce(&ThreadRegisters) -> T,
-    ) -> io::Result<T> {
-        self.seize(tid)?;
-        // If it is exiting, the wait tells.
-        let _ = request(libc::PTRACE_INTERRUPT as _, tid, 0);
-        let signal = wait_for_stop(tid, timeout)?;
-        let result = registers(tid).map(|registers| look(&registers));
-        if request(libc::PTRACE_DETACH as _, tid, signal).is_err() {
-            // It was killed meanwhile, and its process cannot end until we have seen that.
-            wait_for_stop(tid, timeout)?;
-        }
-        result.ok_or_else(|| io::ErrorKind::NotFound.into())
+/// Continues a seized thread whenever it stops, until it has exited. It is not let go.
+pub fn keep_running(tid: u32) {
+    let changes = libc::WSTOPPED | libc::WEXITED | libc::WNOWAIT;
+    while let Ok(Some(libc::CLD_TRAPPED)) = report(tid, changes) {
+        let _ = request(libc::PTRACE_CONT as _, tid, stop_signal(tid).unwrap_or(0));
     }
+}
+
+/// Whether the kernel lets the calling process at the thread's memory.
+pub fn may_access(tid: u32) -> bool {
+    let mut byte = 0u8;
+    let range = |start: *mut u8| libc::iovec {
+        iov_base: start.cast(),
+        iov_len: 1,
+    };
+    let (local, remote) = (range(&raw mut byte), range(std::ptr::null_mut()));
+    // SAFETY: `local` describes `byte`, and the kernel checks `remote`.
+    let read = unsafe { libc::process_vm_readv(tid as _, &local, 1, &remote, 1, 0) };
+    read >= 0 || io::Error::last_os_error().kind() != io::ErrorKind::PermissionDenied
 }
 
 fn request(request: libc::c_long, tid: u32, data: usize) -> io::Result<()> {
@@ -65,34 +71,46 @@ fn request(request: libc::c_long, tid: u32, data: usize) -> io::Result<()> {
 fn wait_for_stop(tid: u32, timeout: Duration) -> io::Result<usize> {
     let started = Instant::now();
     loop {
-        // Taking the report would clear the signal, which would be lost if we were then killed.
-        match report(tid, libc::WSTOPPED | libc::WEXITED | libc::WNOWAIT)? {
-            // The bits above a signal's mark the stops that ptrace itself causes.
-            Some((libc::CLD_TRAPPED, signal @ 0..256)) => return Ok(signal as usize),
-            Some((libc::CLD_TRAPPED, _)) => return Ok(0),
-            Some(_) => {
-                report(tid, libc::WEXITED)?;
-                return Err(io::ErrorKind::NotFound.into());
-            }
-            None => match started.elapsed() {
+        // The report of a stop is not relied on: a program that waits for any child can take it.
+        if let Some(signal) = stop_signal(tid) {
+            return Ok(signal);
+        }
+        // Taking a stop's report would clear the signal, which would be lost if we were then killed.
+        match report(tid, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT)? {
+            Some(libc::CLD_TRAPPED) | None => match started.elapsed() {
                 waited if waited > timeout => return Err(io::ErrorKind::TimedOut.into()),
                 waited if waited < SPIN_TIME => std::hint::spin_loop(),
                 waited => thread::sleep((waited / 8).clamp(*POLL_TIMES.start(), *POLL_TIMES.end())),
             },
+            Some(_) => {
+                report(tid, libc::WEXITED | libc::WNOHANG)?;
+                return Err(io::ErrorKind::NotFound.into());
+            }
         }
     }
 }
 
-/// The kind of change that the thread has gone through, and its status.
-fn report(tid: u32, flags: libc::c_int) -> io::Result<Option<(libc::c_int, libc::c_int)>> {
-    let flags = flags | libc::WNOHANG | libc::__WALL | libc::__WNOTHREAD;
+/// The signal that a stopped thread was about to take, or 0. `None` if it is not stopped.
+fn stop_signal(tid: u32) -> Option<usize> {
+    // SAFETY: all zero is a valid `siginfo_t`, and the kernel writes no more than one.
+    let info = unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        (libc::ptrace(libc::PTRACE_GETSIGINFO, tid, 0usize, &raw mut info) == 0).then_some(info)?
+    };
+    let is_from_ptrace = info.si_code == libc::PTRACE_EVENT_STOP << 8 | info.si_signo;
+    Some(if is_from_ptrace { 0 } else { info.si_signo } as usize)
+}
+
+/// The kind of change that the thread has gone through.
+fn report(tid: u32, flags: libc::c_int) -> io::Result<Option<libc::c_int>> {
+    let flags = flags | libc::__WALL | libc::__WNOTHREAD;
     // SAFETY: all zero is a valid `siginfo_t`, which `waitid` fills in as for SIGCHLD.
     unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
         if libc::waitid(libc::P_PID, tid, &mut info, flags) != 0 {
             return Err(io::Error::last_os_error());
         }
-        Ok((info.si_pid() != 0).then(|| (info.si_code, info.si_status())))
+        Ok((info.si_pid() != 0).then_some(info.si_code))
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use beamprof_process::LiveProcess;
 use rustix::event::EventfdFlags;
 
-use crate::{RawSample, Thread, Ticker, Tracer, VmUnwinder, with_tracer};
+use crate::{RawSample, Thread, Ticker, Tracer, VmUnwinder};
 
 /// A thread that takes longer has gone to sleep where it cannot be stopped.
 const PAUSE_TIMEOUT: Duration = Duration::from_millis(250);
@@ -81,7 +81,7 @@ impl Sampler {
             Some(process) => process,
             None => {
                 let thread = (Thread::all_of(pid)?.pop()).ok_or(io::ErrorKind::NotFound)?;
-                match with_tracer(|tracer| tracer.seize(thread.tid))? {
+                match Tracer::default().check_permission(thread.tid) {
                     Err(error) if error.raw_os_error() != Some(libc::ESRCH) => return Err(error),
                     _ => Arc::new(LiveProcess::open(pid)?),
                 }
@@ -101,6 +101,7 @@ impl Sampler {
             ticker: Ticker::new(self.period),
             period: self.period,
             threads: BTreeMap::new(),
+            tracer: Tracer::default(),
         };
         self.shared.is_stopping.store(false, Ordering::Relaxed);
         let builder = thread::Builder::new().name("beamprof-ticker".into());
@@ -148,18 +149,11 @@ struct Rounds {
     period: u64,
     /// By VM, with when they were listed.
     threads: BTreeMap<u32, (Instant, Vec<Watched>)>,
+    tracer: Tracer,
 }
 
 impl Rounds {
     fn run(&mut self) {
-        while !self.shared.is_stopping.load(Ordering::Relaxed) {
-            if with_tracer(|tracer| self.run_until_a_timeout(tracer)).is_err() {
-                thread::sleep(PAUSE_TIMEOUT);
-            }
-        }
-    }
-
-    fn run_until_a_timeout(&mut self, tracer: &Tracer) {
         while !self.shared.is_stopping.load(Ordering::Relaxed) {
             let wait = self.ticker.time_to_next();
             if !wait.is_zero() {
@@ -169,21 +163,13 @@ impl Rounds {
             let periods = self.ticker.tick();
             let vms = self.shared.state().vms.clone();
             self.threads.retain(|id, _| vms.contains_key(id));
-            let mut running = vms.values().filter(|(process, _)| !process.has_exited());
-            if running.any(|(process, vm)| self.sample(tracer, process, vm, periods).is_err()) {
-                return;
+            for (process, vm) in vms.values().filter(|(process, _)| !process.has_exited()) {
+                self.sample(process, vm, periods);
             }
         }
     }
 
-    /// Fails if a thread did not stop in time.
-    fn sample(
-        &mut self,
-        tracer: &Tracer,
-        process: &LiveProcess,
-        vm: &VmUnwinder,
-        periods: u64,
-    ) -> io::Result<()> {
+    fn sample(&mut self, process: &LiveProcess, vm: &VmUnwinder, periods: u64) {
         let known = self.threads.remove(&vm.id);
         let listed = match known {
             Some(known) if known.0.elapsed() < THREAD_LIST_LIFETIME => known,
@@ -196,24 +182,26 @@ impl Rounds {
                 continue;
             }
             let name = watched.thread.name().unwrap_or_default();
-            let sample = tracer.pause(watched.thread.tid, PAUSE_TIMEOUT, |registers| {
-                vm.unwind(process, vm.scheduler_of(registers), registers, &name)
-            });
+            let sample = self
+                .tracer
+                .pause(watched.thread.tid, PAUSE_TIMEOUT, |registers| {
+                    vm.run(process, vm.scheduler_of(registers), registers, &name)
+                });
             let count = due.min(MAX_CATCH_UP / self.period + 1);
             match sample {
                 Ok(sample) => {
-                    self.shared.submit(sample, count);
+                    self.shared.submit(RawSample::from(&sample), count);
                     self.shared.state().lost += due - count;
                 }
                 Err(error) => {
                     self.shared.state().lost += due;
+                    // Its other threads may take as long.
                     if error.kind() == io::ErrorKind::TimedOut {
-                        return Err(error);
+                        return;
                     }
                 }
             }
         }
-        Ok(())
     }
 }
 

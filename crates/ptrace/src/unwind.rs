@@ -11,6 +11,12 @@ use crate::{VmTables, sample_clock};
 #[derive(Clone)]
 pub struct RawSample(pub Vec<u64>);
 
+impl From<&Unwinder> for RawSample {
+    fn from(finished: &Unwinder) -> Self {
+        Self(bytemuck::pod_collect_to_vec(finished.sample.bytes()))
+    }
+}
+
 impl RawSample {
     pub fn view(&self) -> SampleView<'_> {
         SampleView::parse(bytemuck::cast_slice(&self.0)).expect("the unwinder writes whole samples")
@@ -40,6 +46,17 @@ impl VmUnwinder {
         registers: &ThreadRegisters,
         thread_name: &str,
     ) -> RawSample {
+        RawSample::from(&self.run(memory, scheduler, registers, thread_name))
+    }
+
+    /// Like [`Self::unwind`], but it does not allocate, so a [`crate::Tracer`] may call it.
+    pub fn run(
+        &self,
+        memory: &dyn Memory,
+        scheduler: Scheduler,
+        registers: &ThreadRegisters,
+        thread_name: &str,
+    ) -> Unwinder {
         let mut unwinder = Unwinder::zeroed();
         unwinder.begin(&self.layout, scheduler, 0);
         let header = &mut unwinder.sample.header;
@@ -50,6 +67,6 @@ impl VmUnwinder {
         let saved = registers.general.first_chunk();
         (unwinder.registers()).load(saved.expect("ptrace gives all that the kernel saves"));
         unwinder.run(&WordReader(memory), &self.tables);
-        RawSample(bytemuck::pod_collect_to_vec(unwinder.sample.bytes()))
+        unwinder
     }
 }

@@ -205,7 +205,10 @@ impl Inspector {
         let pid = vm.process.pid();
         let sample = vm.unwinder(shared).and_then(|unwinder| {
             let layout = vm.resolver.layout();
-            match self.threads.sample(&vm.process, layout, &unwinder, index) {
+            match self
+                .threads
+                .sample(&vm.process, layout, &unwinder, &mut shared.tracer, index)
+            {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
                 sample => sample.map(Some).map_err(Error::pausing(pid)),
             }

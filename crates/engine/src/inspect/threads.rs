@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use beamprof_erts::Layout;
 use beamprof_process::{AddressSpace, ThreadRegisters, survives_a_pause};
-use beamprof_ptrace::{RawSample, Thread, VmUnwinder, thread_cpu_time, with_tracer};
-use beamprof_unwind::Outcome;
+use beamprof_ptrace::{RawSample, Thread, Tracer, VmUnwinder};
+use beamprof_unwind::{Outcome, Unwinder};
 
 /// A thread that takes longer has gone to sleep where it cannot be stopped.
 const PAUSE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -22,8 +22,6 @@ pub struct LiveThreads {
     may_pause: bool,
     /// With their names, once they are needed.
     threads: Vec<(Option<String>, Thread)>,
-    /// Nanoseconds that were spent on other threads of ours.
-    cpu_time: u64,
 }
 
 impl Threads {
@@ -31,15 +29,7 @@ impl Threads {
         Self::Live(LiveThreads {
             may_pause,
             threads: Vec::new(),
-            cpu_time: 0,
         })
-    }
-
-    pub fn take_cpu_time(&mut self) -> u64 {
-        match self {
-            Self::Live(live) => std::mem::take(&mut live.cpu_time),
-            Self::Core(_) => 0,
-        }
     }
 
     /// [`io::ErrorKind::WouldBlock`] if it would take a pause, and none is allowed.
@@ -48,6 +38,7 @@ impl Threads {
         process: &dyn AddressSpace,
         layout: &Layout,
         unwinder: &VmUnwinder,
+        tracer: &mut Tracer,
         index: usize,
     ) -> io::Result<RawSample> {
         let (scheduler, name) = (
@@ -55,12 +46,14 @@ impl Threads {
             layout.scheduler_thread_name(index),
         );
         let unwind = |registers: &ThreadRegisters| {
-            unwinder.unwind(process, scheduler.for_unwinder(), registers, &name)
+            unwinder.run(process, scheduler.for_unwinder(), registers, &name)
         };
         let is_its_own = |it: &ThreadRegisters| scheduler.has_thread_pointer(it.thread_pointer);
         let sample = match self {
-            Self::Core(threads) => threads.iter().find(|it| is_its_own(it)).map(unwind),
-            Self::Live(live) => live.sample(process.pid(), &name, unwind, is_its_own)?,
+            Self::Core(threads) => {
+                (threads.iter().find(|it| is_its_own(it))).map(|it| RawSample::from(&unwind(it)))
+            }
+            Self::Live(live) => live.sample(tracer, process.pid(), &name, unwind, is_its_own)?,
         };
         sample.ok_or_else(|| io::Error::other("its thread was not found"))
     }
@@ -69,9 +62,10 @@ impl Threads {
 impl LiveThreads {
     fn sample(
         &mut self,
+        tracer: &mut Tracer,
         pid: u32,
         name: &str,
-        unwind: impl Fn(&ThreadRegisters) -> RawSample + Sync,
+        unwind: impl Fn(&ThreadRegisters) -> Unwinder + Sync,
         is_its_own: impl Fn(&ThreadRegisters) -> bool + Sync,
     ) -> io::Result<Option<RawSample>> {
         if self.threads.is_empty() {
@@ -91,15 +85,9 @@ impl LiveThreads {
                 && survives_a_pause(*system_call)
         });
         let paused = if self.may_pause && pause_helps {
-            let (sample, cpu_time) = with_tracer(|tracer| {
-                let look = |it: &ThreadRegisters| is_its_own(it).then(|| unwind(it));
-                (
-                    tracer.pause(thread.tid, PAUSE_TIMEOUT, look),
-                    thread_cpu_time(),
-                )
-            })?;
-            self.cpu_time += cpu_time;
-            sample
+            let look = |it: &ThreadRegisters| is_its_own(it).then(|| unwind(it));
+            let finished = tracer.pause(thread.tid, PAUSE_TIMEOUT, look);
+            finished.map(|it| it.as_ref().map(RawSample::from))
         } else {
             Err(io::ErrorKind::WouldBlock.into())
         };
@@ -110,12 +98,12 @@ impl LiveThreads {
 /// For a thread that stays in one system call, which is also given.
 fn sample_asleep(
     thread: &Thread,
-    unwind: impl Fn(&ThreadRegisters) -> RawSample,
+    unwind: impl Fn(&ThreadRegisters) -> Unwinder,
 ) -> Option<(RawSample, std::ffi::c_long)> {
     for _ in 0..TRIES_ASLEEP {
         let sleep = thread.sleep()?;
         let system_call = sleep.system_call?;
-        let sample = unwind(&sleep.registers);
+        let sample = RawSample::from(&unwind(&sleep.registers));
         if thread.sleep() == Some(sleep) {
             return Some((sample, system_call));
         }

@@ -251,6 +251,7 @@ impl Recorder {
             backend,
             files,
             warnings,
+            ..
         } = &mut self.shared;
         files.keep_only(&used, backend);
         if let Some(wall) = &mut self.wall {

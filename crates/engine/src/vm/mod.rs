@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use beamprof_erts::{Image, Layout, Resolver};
 use beamprof_process::{AddressSpace, LiveProcess, Region, overlap};
 use beamprof_profile::VmInfo;
-use beamprof_ptrace::{VmUnwinder, sample_clock};
+use beamprof_ptrace::{Tracer, VmUnwinder, sample_clock};
 use beamprof_unwind::kernel::VmKey;
 use beamprof_unwind::{MAX_MAPPINGS, Mapping, Outcome, SampleView};
 use bytemuck::Zeroable;
@@ -29,6 +29,7 @@ const MAPPINGS_LIFETIME_AFTER_LOADING: Duration = Duration::from_secs(1);
 pub struct Shared {
     pub backend: Backend,
     pub files: NativeFiles,
+    pub tracer: Tracer,
     pub warnings: BTreeSet<String>,
 }
 

@@ -9,7 +9,7 @@ use beamprof_elf::{Binary, UnwindTable};
 use beamprof_engine::Target;
 use beamprof_erts::{Layout, Resolver};
 use beamprof_process::{LiveProcess, ThreadRegisters};
-use beamprof_ptrace::{Thread, Tracer, with_tracer};
+use beamprof_ptrace::{Thread, pause_from_this_thread};
 use beamprof_replay::{
     OracleFrame, RecordedMemory, RecordingMemory, RecordingTables, Snapshot, Stop, Workload, unwind,
 };
@@ -41,10 +41,10 @@ fn main() -> Result<()> {
     let [_, pid, path] = &arguments[..] else {
         bail!("usage: record-snapshot PID FILE")
     };
-    with_tracer(|tracer| record(tracer, pid.parse()?, path))?
+    record(pid.parse()?, path)
 }
 
-fn record(tracer: &Tracer, pid: u32, path: &str) -> Result<()> {
+fn record(pid: u32, path: &str) -> Result<()> {
     let target = Target::open(pid)?;
     let process = &target.process;
     let mut resolver = Resolver::new(target.layout()?, || 1);
@@ -62,7 +62,7 @@ fn record(tracer: &Tracer, pid: u32, path: &str) -> Result<()> {
     for line in std::io::stdin().lines() {
         let request: Request = serde_json::from_str(&line?)?;
         workloads.push(Workload {
-            stops: recorder.stops(tracer, &request)?,
+            stops: recorder.stops(&request)?,
             name: request.name,
             initial_call: request.initial_call,
             oracle: request.oracle,
@@ -105,11 +105,12 @@ fn tables(process: &LiveProcess) -> Result<RecordingTables> {
 
 impl Recorder<'_> {
     /// The first stops of the wanted kind, whether or not they unwind well.
-    fn stops(&self, tracer: &Tracer, request: &Request) -> Result<Vec<Stop>> {
+    fn stops(&self, request: &Request) -> Result<Vec<Stop>> {
         let mut stops = Vec::new();
         for _ in 0..MAX_ROUNDS {
             for thread in Thread::all_of(self.process.pid())? {
-                stops.extend(tracer.pause(thread.tid, PAUSE_TIMEOUT, |it| self.stop(it, request))?);
+                let look = |it: &ThreadRegisters| self.stop(it, request);
+                stops.extend(pause_from_this_thread(thread.tid, PAUSE_TIMEOUT, look)?);
                 if stops.len() == STOPS_PER_WORKLOAD {
                     return Ok(stops);
                 }

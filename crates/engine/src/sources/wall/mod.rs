@@ -115,7 +115,7 @@ impl WallClock {
                     sightings.push((stack, labels(ids, layout, &seen), time));
                 }
             });
-            cost += thread_cpu_time() - started + inspector.threads.take_cpu_time();
+            cost += thread_cpu_time() - started + shared.tracer.take_cpu_time();
         }
         (sightings, cost)
     }
