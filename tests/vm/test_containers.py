@@ -1,6 +1,7 @@
 """VMs in containers, and the profiler beside them with the least privileges."""
 
 import contextlib
+import os
 import secrets
 import shutil
 import subprocess
@@ -12,7 +13,9 @@ from support import builds, cli
 from support.containers import LEAST, PROFILER_USER, VM_USER, Container, in_cgroup, only
 from support.namespace import Namespace
 from support.receivers import HttpMock
+from support.sandbox import SANDBOXED
 from support.stacks import assert_share, has_failed, is_subsequence, labelled, names, within
+from support.systemd import unit_setting
 from support.vm import wait_until
 
 AS_SERVICE = only(*LEAST, user=PROFILER_USER)
@@ -68,6 +71,34 @@ def test_a_vm_whose_files_exist_only_in_its_container(container, record, options
     can_write = vm.eval('file:write_file("/app/written", "")') == "ok"
     assert can_write == (not options)
     assert_whole(*record("--pid", vm.pid, through=profiler))
+
+
+def test_a_sandbox_without_openat2(container, record):
+    vm = container(user=VM_USER)
+    granted = [it.removeprefix("CAP_").lower() for it in unit_setting("AmbientCapabilities")]
+    as_the_unit = [*SANDBOXED, *only(*granted, user=PROFILER_USER)]
+    result, profile = record("--pid", vm.pid, through=as_the_unit)
+    assert_whole(result, profile)
+    assert not profile.warnings
+
+
+@pytest.mark.parametrize("how", [["--sampler", "ptrace"], ["--mode", "wall"]], ids=str)
+def test_threads_are_paused_from_a_sandbox(container, record, how):
+    vm = container(user=VM_USER)
+    chosen = ["--pid", vm.pid, "--process", "worker"]
+    result, profile = record(*chosen, *how, through=[*SANDBOXED, *AS_SERVICE])
+    assert within(profile, "workloads:nif_caller/1"), result.stderr
+    assert not any(map(has_failed, within(profile, "native:burn/0")))
+
+
+def test_a_library_that_may_not_be_read_is_not_called_deleted(container, record):
+    vm = container()
+    library = vm.root / "app/native.so"
+    library.chmod(0o600)
+    os.chown(library, VM_USER, VM_USER)
+    result, _ = record("--pid", vm.pid, through=only("bpf", "perfmon", "sys_ptrace"))
+    assert '"/app/native.so": this user may not read it' in result.stderr
+    assert "deleted" not in result.stderr
 
 
 def sidecar_of(vm):
@@ -138,13 +169,14 @@ def test_a_library_that_changed_needs_one_more_capability(container, record, cha
 
 
 @pytest.mark.parametrize("climb", ["", "../" * 20], ids=["absolute", "relative"])
-def test_a_link_is_not_followed_out_of_the_container(container, record, tmp_path, climb):
+@pytest.mark.parametrize("sandbox", [[], SANDBOXED], ids=["openat2", "without"])
+def test_a_link_is_not_followed_out_of_the_container(container, record, tmp_path, climb, sandbox):
     """The link leads to the very file that is mapped, so only staying inside can miss it."""
     vm = container()
     app = vm.root / "app"
     (app / "native.so").unlink()
     (app / "native.so").symlink_to(f"{climb}{tmp_path}/container/image/app/native.so")
-    result, profile = record("--pid", vm.pid, through=AS_SERVICE)
+    result, profile = record("--pid", vm.pid, through=[*sandbox, *AS_SERVICE])
     assert result.returncode == 0
     assert labelled(profile, "beam.process.name", "worker")
     assert not within(profile, "serve")

@@ -124,16 +124,19 @@ impl LiveProcess {
     }
 
     /// The very file that `region` maps, never a newer one of the same name.
+    ///
+    /// [`io::ErrorKind::NotFound`] if it was deleted or replaced.
     pub fn open_mapped(&self, region: &Region) -> io::Result<File> {
+        let if_same = |file: File| match file.metadata()?.ino() == region.inode {
+            true => Ok(file),
+            false => Err(io::Error::from(io::ErrorKind::NotFound)),
+        };
         // This link needs CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE; the other ways do not.
-        File::open(self.mapped_file(region)).or_else(|error| {
-            let by_name = region
-                .path
-                .as_ref()
-                .and_then(|path| self.root().ok()?.open(path).ok());
-            (by_name.into_iter().chain(self.open_executable()))
-                .find(|file| file.metadata().is_ok_and(|it| it.ino() == region.inode))
-                .ok_or(error)
+        File::open(self.mapped_file(region)).or_else(|_| {
+            let path = region.path.as_ref().ok_or(io::ErrorKind::NotFound)?;
+            let by_name = self.root().and_then(|root| root.open(path));
+            (by_name.and_then(if_same))
+                .or_else(|error| self.open_executable().and_then(if_same).or(Err(error)))
         })
     }
 

@@ -1,34 +1,33 @@
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
 
-use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
+use rustix::fs::{FileType, Mode, OFlags};
 
 /// A process's root directory. No path or link leads out of it.
 #[derive(Debug)]
-pub struct Root(OwnedFd);
+pub struct Root(pathrs::Root);
 
 impl Root {
     pub fn at(path: impl AsRef<Path>) -> io::Result<Self> {
+        // pathrs would not follow the link that `/proc/PID/root` is.
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        Ok(Self(rustix::fs::open(path.as_ref(), flags, Mode::empty())?))
+        let directory = rustix::fs::open(path.as_ref(), flags, Mode::empty())?;
+        Ok(Self(pathrs::Root::from_fd(directory)))
     }
 
     /// Opens a regular file for reading.
     pub fn open(&self, path: &Path) -> io::Result<File> {
-        let handle = rustix::fs::openat2(
-            &self.0,
-            path,
-            OFlags::PATH | OFlags::CLOEXEC,
-            Mode::empty(),
-            ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS,
-        )?;
+        let handle = self.0.resolve(path).map_err(|error| match error.kind() {
+            pathrs::error::ErrorKind::OsError(Some(number)) => io::Error::from_raw_os_error(number),
+            _ => io::Error::other(error.to_string()),
+        })?;
         // Look before opening: a pipe would block us, and opening a device can act on it.
         if FileType::from_raw_mode(rustix::fs::fstat(&handle)?.st_mode) != FileType::RegularFile {
             return Err(io::ErrorKind::InvalidInput.into());
         }
-        File::open(format!("/proc/self/fd/{}", handle.as_raw_fd()))
+        File::open(format!("/proc/self/fd/{}", handle.as_fd().as_raw_fd()))
     }
 }
 

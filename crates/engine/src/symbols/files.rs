@@ -1,6 +1,7 @@
 //! The executables and libraries of all VMs. Each is opened, and its rows stored, once.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -9,6 +10,7 @@ use beamprof_elf::{Binary, Functions, Symbolizer, UnwindTable, find_debug_file};
 use beamprof_process::{AddressSpace, Memory, Region, Root};
 use beamprof_profile::BinaryInfo;
 use beamprof_sampler::StoredRows;
+use rustix::io::Errno;
 
 use crate::Error;
 use crate::sources::backend::Backend;
@@ -42,6 +44,32 @@ enum Identity {
     },
 }
 
+/// Why a mapped file cannot be read, with the cure.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error("it was deleted or replaced. Grant CAP_CHECKPOINT_RESTORE")]
+    Gone,
+    #[error("this user may not read it. Grant CAP_DAC_READ_SEARCH, and let any sandbox allow it")]
+    Forbidden,
+    #[error("too many files are open. Raise `ulimit -n`")]
+    NoDescriptor,
+    #[error("it is not a usable ELF file")]
+    NotElf,
+    #[error("it cannot be opened: {0}")]
+    Other(String),
+}
+
+impl From<io::Error> for Unreadable {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::NotFound => Self::Gone,
+            io::ErrorKind::PermissionDenied => Self::Forbidden,
+            _ if Errno::from_io_error(&error) == Some(Errno::MFILE) => Self::NoDescriptor,
+            _ => Self::Other(error.to_string()),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct NativeFiles {
     files: BTreeMap<u32, Arc<NativeFile>>,
@@ -67,19 +95,20 @@ impl NativeFiles {
             .for_each(|rows| backend.remove_rows(rows));
     }
 
-    /// The id of the file that `region` maps. `None` if it cannot be opened or is not ELF.
+    /// The id of the file that `region` maps. The inner error is why it cannot be read.
     pub fn load(
         &mut self,
         process: &dyn AddressSpace,
         region: &Region,
         backend: &mut Backend,
-    ) -> Result<Option<u32>, Error> {
-        let Some(((identity, binary), path)) = open(process, region).zip(region.path.as_ref())
-        else {
-            return Ok(None);
+    ) -> Result<Result<u32, Unreadable>, Error> {
+        let (identity, binary) = match open(process, region) {
+            Ok(opened) => opened,
+            Err(why) => return Ok(Err(why)),
         };
+        let path = &region.path.clone().unwrap_or_default();
         if let Some(&id) = self.ids.get(&identity) {
-            return Ok(Some(id));
+            return Ok(Ok(id));
         }
 
         let table = UnwindTable::of(&binary);
@@ -99,24 +128,25 @@ impl NativeFiles {
         self.next_id += 1;
         self.files.insert(id, Arc::new(file));
         self.ids.insert(identity, id);
-        Ok(Some(id))
+        Ok(Ok(id))
     }
 }
 
-fn open(process: &dyn AddressSpace, region: &Region) -> Option<(Identity, Binary)> {
+fn open(process: &dyn AddressSpace, region: &Region) -> Result<(Identity, Binary), Unreadable> {
     if region.is_vdso() {
         let memory: &dyn Memory = process;
-        let bytes = memory.array(region.range.start, region.range.end - region.range.start)?;
-        return Some((Identity::Vdso, Binary::from_bytes(bytes)?));
+        let bytes = memory.array(region.range.start, region.range.end - region.range.start);
+        let binary = bytes.and_then(Binary::from_bytes);
+        return Ok((Identity::Vdso, binary.ok_or(Unreadable::NotElf)?));
     }
-    let file = process.open_mapped(region).ok()?;
-    let facts = file.metadata().ok()?;
-    let binary = Binary::from_file(file)?;
+    let file = process.open_mapped(region)?;
+    let facts = file.metadata()?;
+    let binary = Binary::from_file(file).ok_or(Unreadable::NotElf)?;
     let identity = match binary.build_id.clone().zip(binary.head_tail_hash()) {
         Some((id, hash)) => Identity::Build {
             id,
             hash,
-            path: region.path.clone()?,
+            path: region.path.clone().unwrap_or_default(),
         },
         None => Identity::File {
             device: facts.dev(),
@@ -124,7 +154,7 @@ fn open(process: &dyn AddressSpace, region: &Region) -> Option<(Identity, Binary
             modified: (facts.mtime(), facts.mtime_nsec()),
         },
     };
-    Some((identity, binary))
+    Ok((identity, binary))
 }
 
 /// From the VM's file system, or else from ours: debug files are often only on the host.

@@ -17,7 +17,7 @@ use beamprof_unwind::{MAX_MAPPINGS, Mapping, Outcome, SampleView};
 use bytemuck::Zeroable;
 
 use crate::sources::backend::{Backend, VmView};
-use crate::symbols::files::NativeFiles;
+use crate::symbols::files::{NativeFiles, Unreadable};
 use crate::{Error, Target};
 
 /// Mappings are read again this often while samples arrive, and at once when one needs it.
@@ -38,16 +38,19 @@ impl Shared {
         Self {
             backend,
             files: NativeFiles::default(),
+            tracer: Tracer::default(),
             warnings: BTreeSet::new(),
         }
     }
 }
 
 /// A mapping of an executable or a library.
+#[derive(Clone)]
 pub struct NativeCode {
     region: Region,
     /// The file's id and what loading added to its addresses. `None` if it cannot be read.
     pub file: Option<(u32, u64)>,
+    why_unreadable: Option<Unreadable>,
     /// When it was seen to have taken another file's place. Earlier samples can be of either.
     pub replaced_at: u64,
     /// The VM itself and the C library are never unloaded, which saves checking them.
@@ -229,11 +232,9 @@ impl<P: AddressSpace> Vm<P> {
     fn why_stacks_end_in(&self, index: usize, files: &NativeFiles) -> Option<String> {
         let code = &self.native_code[index];
         let problem = match code.file.map(|(id, _)| files.get(id).rows) {
-            _ if index >= MAX_MAPPINGS => "the VM has too many libraries",
-            None => {
-                "the file cannot be read. If it was deleted or replaced, grant CAP_CHECKPOINT_RESTORE"
-            }
-            Some(None) => "there is no room for its unwind table",
+            _ if index >= MAX_MAPPINGS => "the VM has too many libraries".to_owned(),
+            None => (code.why_unreadable.as_ref().unwrap_or(&Unreadable::NotElf)).to_string(),
+            Some(None) => "there is no room for its unwind table".to_owned(),
             Some(Some(_)) => return None,
         };
         Some(format!(
@@ -299,13 +300,14 @@ impl<P: AddressSpace> Vm<P> {
             .iter()
             .find(|old| overlap(&old.region.range, &region.range));
         if let Some(old) = old.filter(|old| old.region == region) {
-            return Ok(NativeCode { region, ..*old });
+            return Ok(old.clone());
         }
         let is_successor =
             old.is_some() || self.unloaded.iter().any(|it| overlap(it, &region.range));
-        let id = shared
+        let loaded = shared
             .files
             .load(&self.process, &region, &mut shared.backend)?;
+        let id = loaded.as_ref().ok().copied();
         let bias = id.and_then(|id| {
             shared
                 .files
@@ -324,6 +326,7 @@ impl<P: AddressSpace> Vm<P> {
             .any(|prefix| name.starts_with(prefix));
         Ok(NativeCode {
             file: id.zip(bias),
+            why_unreadable: loaded.err(),
             replaced_at: if is_successor { sample_clock() } else { 0 },
             is_permanent,
             region,
