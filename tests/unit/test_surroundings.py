@@ -2,6 +2,8 @@
 
 import os
 import resource
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -46,6 +48,19 @@ def test_output_that_fits_only_in_part_is_a_failure_also_without_a_buffer(tmp_pa
         )
     assert result.returncode == 1
     assert "File too large" in result.stderr
+
+
+def test_messages_go_on_once_their_disk_has_room_again(tmp_path):
+    program = """if True:
+        import resource
+        from beamprof._cli import console
+        for room, message in (0, "first"), (1000, "second"), (0, "third"):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (room, 1000))
+            console.say(message)
+    """
+    with (tmp_path / "log").open("w") as log:
+        subprocess.run([sys.executable, "-B", "-c", program], stderr=log, check=True)
+    assert "beamprof: second\n" in (tmp_path / "log").read_text()
 
 
 @pytest.mark.parametrize(

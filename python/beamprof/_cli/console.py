@@ -1,5 +1,6 @@
 """What the user reads. A closed pipe or terminal must not cost the profile."""
 
+import atexit
 import contextlib
 import errno
 import os
@@ -56,7 +57,9 @@ def _tell(text: str) -> None:
         try:
             _write(sys.stderr, [text])
         except OSError:
-            _discard(sys.stderr)
+            # Not sooner, as an agent goes on logging once its disk has room again.
+            atexit.unregister(_discard)
+            atexit.register(_discard, sys.stderr)
 
 
 def _write(stream: TextIO, pieces: Iterable[str | bytes]) -> None:
