@@ -6,6 +6,7 @@ Only the names in ``__all__`` are public.
 import importlib
 from typing import TYPE_CHECKING
 
+from beamprof import _writers
 from beamprof._base.errors import (
     BeamprofError,
     ConfigError,
@@ -61,6 +62,8 @@ __all__ = [
     "dump",
     "find_vms",
 ]
+
+_writers.register()
 
 # Importing these takes long enough to delay a recording's first sample.
 _LOADED_ON_USE = {

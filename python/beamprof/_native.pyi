@@ -1,21 +1,37 @@
+from collections.abc import Callable, Mapping
 from os import PathLike
 from typing import Any, Literal, TypeAlias, TypedDict, final, type_check_only
 
+FILE_FORMAT: int
 MAX_RATE: int
 VERSION: str
 
-RawVm: TypeAlias = tuple[int, int, str | None, int | None, str | None, str | None]
-RawFrame: TypeAlias = tuple[
-    str,
-    Literal["beam", "native", "kernel", "marker"],
-    str | None,
-    int | None,
-    bool,
-    str | None,
-    str | None,
-    int | None,
-    str | None,
-]
+Attributes: TypeAlias = dict[str, str | int]
+FrameKind: TypeAlias = Literal["beam", "native", "kernel", "marker"]
+# "native" has `[unknown]` for an empty stack. In "erlang", native code counts as its Erlang caller,
+# or without one as its activity.
+StackView: TypeAlias = Literal["recorded", "native", "erlang"]
+
+@type_check_only
+class RawVm(TypedDict):
+    pid: int
+    started_ns: int
+    node: str | None
+    otp_release: int | None
+    executable: str | None
+    cgroups: str | None
+
+@type_check_only
+class RawFrame(TypedDict):
+    function: str
+    kind: FrameKind
+    file: str | None
+    line: int | None
+    inlined: bool
+    binary: str | None
+    build_id: str | None
+    address: int | None
+    binary_hash: str | None
 
 @type_check_only
 class RawCounters(TypedDict):
@@ -27,19 +43,124 @@ class RawCounters(TypedDict):
     failed: dict[str, int]
 
 @type_check_only
-class RawProfile(TypedDict):
-    start_ns: int
-    duration_ns: int
-    period_ns: int
-    is_wall: bool
-    frames: list[RawFrame]
-    stacks: list[list[int]]
-    label_sets: list[tuple[int, dict[str, str | int]]]
-    samples: list[tuple[int, int, int]]
-    times: list[list[int]]
+class RawSnapshot(TypedDict):
+    tables: Tables  # Each resource has only `beamprof.vm`, which is a key of `vms`.
     vms: dict[int, RawVm]
-    counters: RawCounters
-    warnings: list[str]
+
+@type_check_only
+class RawLocations(TypedDict):
+    frames: list[list[int]]  # Of each location: a real function, after those inlined into it.
+    stacks: list[list[int]]  # The locations of each stack.
+
+@type_check_only
+class RawTimes(TypedDict):
+    count: int
+    first_ms: int
+    checksum: int
+    gaps: bytes
+    rows: bytes
+    weights: bytes
+
+@type_check_only
+class FunctionSum(TypedDict):
+    function: str
+    kind: FrameKind
+    own: int
+    total: int
+    lines: dict[str, int]  # Own samples by "shop.erl:36" or "from shop.erl:36".
+
+@type_check_only
+class ProcessSum(TypedDict):
+    vm: str  # Its OS pid, and more if two VMs have the same.
+    pid: str  # Empty or "[other]" for samples that have lost theirs.
+    name: str
+    label: str
+    count: int
+    rows: list[int]
+
+@type_check_only
+class GroupSum(TypedDict):
+    vm: str
+    name: str
+    count: int
+    activities: dict[str, int]
+    members: list[ProcessSum]
+
+# It never changes. In every sum, the largest come first.
+@final
+class Tables:
+    @staticmethod
+    def load(path: str | PathLike[str]) -> Tables: ...
+    @staticmethod
+    def of_samples(profile: object) -> Tables: ...
+    @property
+    def mode(self) -> Literal["cpu", "wall", "growth"]: ...
+    @property
+    def unit(self) -> Literal["nanoseconds", "bytes"]: ...
+    @property
+    def period(self) -> int: ...
+    @property
+    def start_ns(self) -> int: ...
+    @property
+    def duration_ns(self) -> int: ...
+    @property
+    def has_gaps(self) -> bool: ...
+    @property
+    def total(self) -> int: ...
+    @property
+    def counters(self) -> RawCounters: ...
+    @property
+    def warnings(self) -> list[str]: ...
+    @property
+    def timeline(self) -> str: ...  # JSON, or empty.
+    def __len__(self) -> int: ...
+    def select(
+        self,
+        *,
+        process: list[str] | None = None,
+        activity: list[str] | None = None,
+        function: list[str] | None = None,
+        has_erlang_frame: bool | None = None,
+        is_vms_own: bool | None = None,
+    ) -> Tables: ...
+    def take(self, rows: list[int]) -> Tables: ...
+    def by_resource(self) -> list[Tables]: ...
+    def between(self, since_ns: int | None, until_ns: int | None) -> Tables: ...
+    def summed(self) -> Tables: ...
+    def recounted(self) -> Tables: ...
+    def without_label(self, key: str) -> Tables: ...
+    def map_resources(self, change: Callable[[Attributes], Mapping[str, str | int]]) -> Tables: ...
+    def rename_functions(self, rename: Callable[[RawFrame], str]) -> Tables: ...  # Not Erlang's.
+    def functions(self, *, native: bool = False, limit: int | None = None) -> list[FunctionSum]: ...
+    # By "activity", "process", "vm", a label or an attribute of the resource.
+    def sum_by(self, key: str) -> dict[str | int | None, int]: ...
+    def groups(self) -> list[GroupSum]: ...
+    def processes(self) -> list[ProcessSum]: ...
+    def resources(self) -> list[Attributes]: ...
+    def builds(self) -> set[str]: ...
+    def columns(self, view: StackView = "recorded") -> Columns: ...
+
+# Only the entries that rows use. The rows are those of the tables, in their order.
+@final
+class Columns:
+    def frames(self) -> list[RawFrame]: ...
+    def stacks(self) -> list[list[int]]: ...
+    def locations(self, *, first: int) -> RawLocations: ...
+    def label_sets(self) -> list[Attributes]: ...
+    def resources(self) -> list[Attributes]: ...
+    def row_stacks(self) -> list[int]: ...
+    def row_label_sets(self) -> list[int]: ...
+    def row_resources(self) -> list[int]: ...
+    def row_counts(self) -> list[int]: ...
+    def row_activities(self) -> list[str]: ...
+    def row_times(self) -> list[list[int]]: ...
+    def saved_times(self) -> RawTimes: ...
+
+@final
+class Merger:
+    def __new__(cls, *, keeps_times: bool = True) -> Merger: ...
+    def add(self, tables: Tables) -> None: ...
+    def finish(self) -> Tables: ...
 
 def vms_of(pid: int) -> list[int]: ...
 def list_vms() -> list[RawVm]: ...
@@ -71,7 +192,7 @@ class Recording:
     def fileno(self) -> int: ...
     def wait_for_change(self, seconds: float) -> None: ...
     def interrupt_wait(self) -> None: ...
-    def snapshot(self, reset: bool) -> RawProfile: ...
+    def snapshot(self, reset: bool) -> RawSnapshot: ...
     def stop(self) -> None: ...
 
 @type_check_only

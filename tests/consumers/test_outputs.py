@@ -98,7 +98,7 @@ def test_every_format_gives_the_same_total(busy_vm, tmp_path):
         ".folded": lambda path: cli.folded(path).total(),
         ".otlp.pb": lambda path: count(otlp.rows(otlp.Request.FromString(path.read_bytes()))),
     }
-    assert tuple(readers) == files.ENDINGS
+    assert tuple(readers) == tuple(files.ENDINGS)
     outputs = [f"--output={tmp_path}/cpu{ending}" for ending in readers]
     summary = cli.run("record", "-p", busy_vm.pid, "-d", "0.5", "-r", "999", *outputs).stdout
     total = int(re.search(r"^([\d,]+) samples in", summary, re.M)[1].replace(",", ""))

@@ -81,7 +81,7 @@ def replace_string(start, new):
         (lambda good: gzip.compress(random.Random(1).randbytes(999)), "not a pprof file"),
         (lambda good: changed(good, lambda it: it.location.pop()), "truncated or damaged"),
         (replace_string("samples", "alloc_objects"), "a pprof file of 'alloc_objects', 'cpu'"),
-        (replace_string("# beamprof", '# beamprof {"format": 2}'), "of a later beamprof"),
+        (replace_string("# beamprof", '# beamprof {"format": 3}'), "of a later beamprof"),
         (replace_string("# beamprof", "# beamprof [1]"), "truncated or damaged"),
     ],
 )

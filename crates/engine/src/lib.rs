@@ -13,6 +13,7 @@ mod vm;
 pub use beamprof_sampler::MAX_RATE;
 pub use error::{Error, ErrorKind};
 pub use recording::drain::Status;
+pub use recording::raw_profile::Snapshot;
 pub use recording::{Preparation, Recording};
 pub use sources::options::{Options, SamplerChoice};
 pub use vm::checkup;

@@ -1,8 +1,11 @@
-//! The names of the process that a sample belongs to.
+//! The labels that say who a process is. A new one is added to [`read`], and reaches samples,
+//! filters and every output from there.
 
 use std::sync::Arc;
 
 use beamprof_process::Memory;
+use beamprof_profile::labels::{INITIAL_CALL, LABEL, NAME};
+use beamprof_profile::{Labels, marks};
 use beamprof_unwind::SampleView;
 use foldhash::HashMap;
 
@@ -11,67 +14,100 @@ use crate::{Layout, label, notation};
 
 const MAX_REMEMBERED: usize = 4096;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Identity {
-    /// `<0.123.0>`
-    pub pid: Arc<str>,
-    pub name: Option<Arc<str>>,
-    pub label: Option<Arc<str>>,
-    pub initial_call: Option<Arc<str>>,
+/// The terms that a process's labels are made from. Processes that agree in them share their
+/// labels, unless one has a process label, which lies on its own heap.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Terms {
+    registered_name: u64,
+    initial_call: [u64; 3],
 }
 
-/// The last whole identity of recent processes, for samples in which it could not be read.
-#[derive(Default)]
-pub struct Identities(HashMap<u64, Identity>);
+impl Terms {
+    fn of(sample: &SampleView) -> Self {
+        Self {
+            registered_name: sample.header.registered_name,
+            initial_call: sample.header.initial_call,
+        }
+    }
+}
 
-impl Identities {
+/// Without its pid, so that many processes can share them.
+fn read(memory: &dyn Memory, layout: &Layout, atoms: &mut Atoms, sample: &SampleView) -> Labels {
+    let (header, terms) = (sample.header, Terms::of(sample));
+    let name = atoms.text(memory, terms.registered_name);
+    let label = (header.label != 0 && header.identity_is_partial == 0)
+        .then(|| label::text(memory, layout, atoms, header.label, sample.label_parts));
+    let initial_call = atoms.function_name(memory, terms.initial_call, None);
+    Labels::default()
+        .with_optional(NAME, name.as_deref().map(notation::process_name))
+        .with_optional(LABEL, label)
+        .with_optional(INITIAL_CALL, initial_call)
+}
+
+/// The last whole labels of recently sampled processes, for samples in which they could not be read.
+#[derive(Default)]
+pub struct RecentLabels(HashMap<u64, Arc<Labels>>);
+
+impl RecentLabels {
+    /// `None` if no process was running.
     pub fn of(
         &mut self,
         memory: &dyn Memory,
         layout: &Layout,
         atoms: &mut Atoms,
         sample: &SampleView,
-    ) -> Option<Identity> {
-        let header = sample.header;
-        if header.process_id == 0 {
-            return None;
-        }
+    ) -> Option<Arc<Labels>> {
+        let header = Some(sample.header).filter(|it| it.process_id != 0)?;
         let known = self.0.get(&header.process_id);
         // An exiting process gives up its name and its dictionary on the way.
-        let is_partial = header.identity_is_partial != 0 || header.is_exiting();
-        if let Some(known) = known.filter(|_| is_partial) {
+        if header.identity_is_partial != 0 || header.is_exiting() {
+            let salvage = || Arc::new(salvaged(read(memory, layout, atoms, sample)));
+            return Some(known.cloned().unwrap_or_else(salvage));
+        }
+        let labels = read(memory, layout, atoms, sample);
+        if let Some(known) = known.filter(|it| ***it == labels) {
             return Some(known.clone());
         }
-
-        let initial_call = atoms.function_name(memory, header.initial_call, None);
-        // Without the dictionary, all that is left is the wrapper that `proc_lib` spawned.
-        let is_lost = is_partial
-            && initial_call
-                .as_ref()
-                .is_none_or(|it| it.starts_with("proc_lib:init_p/"));
-        let identity = Identity {
-            pid: known.map_or_else(
-                || layout.pid_text(header.process_id).into(),
-                |it| it.pid.clone(),
-            ),
-            name: atoms
-                .text(memory, header.registered_name)
-                .map(|name| notation::process_name(&name).into()),
-            label: (header.label != 0 && header.identity_is_partial == 0).then(|| {
-                label::text(memory, layout, atoms, header.label, sample.label_parts).into()
-            }),
-            initial_call: if is_lost {
-                Some("[unknown]".into())
-            } else {
-                initial_call
-            },
-        };
-        if !is_partial && known != Some(&identity) {
-            if self.0.len() >= MAX_REMEMBERED {
-                self.0.clear();
-            }
-            self.0.insert(header.process_id, identity.clone());
+        if self.0.len() >= MAX_REMEMBERED {
+            self.0.clear();
         }
-        Some(identity)
+        let labels = Arc::new(labels);
+        self.0.insert(header.process_id, labels.clone());
+        Some(labels)
+    }
+}
+
+/// Without the dictionary, all that is left of an initial call is the wrapper of `proc_lib`.
+fn salvaged(labels: Labels) -> Labels {
+    match labels.text(INITIAL_CALL) {
+        Some(call) if !call.starts_with("proc_lib:init_p/") => labels,
+        _ => labels.with(INITIAL_CALL, marks::UNKNOWN),
+    }
+}
+
+/// Each distinct set of labels once, for a census of very many processes.
+#[derive(Default)]
+pub struct SharedLabels(HashMap<Terms, Arc<Labels>>);
+
+impl SharedLabels {
+    /// `None` unless they could be read whole.
+    pub fn of(
+        &mut self,
+        memory: &dyn Memory,
+        layout: &Layout,
+        atoms: &mut Atoms,
+        sample: &SampleView,
+    ) -> Option<Arc<Labels>> {
+        let header = Some(sample.header).filter(|it| it.identity_is_partial == 0)?;
+        let shared_by = (header.label == 0).then(|| Terms::of(sample));
+        if let Some(known) = shared_by.and_then(|it| self.0.get(&it)) {
+            return Some(known.clone());
+        }
+        let labels = Arc::new(read(memory, layout, atoms, sample));
+        if header.registered_name != 0 && !labels.has(NAME) {
+            return None;
+        }
+        self.0.extend(shared_by.map(|it| (it, labels.clone())));
+        Some(labels)
     }
 }

@@ -19,7 +19,6 @@ mod stack;
 
 pub use activity::Activity;
 pub use error::LayoutError;
-pub use identity::Identity;
 pub use layout::{Image, Layout, Release, SchedulerThread};
 pub use location::Location;
 pub use resolver::Resolver;

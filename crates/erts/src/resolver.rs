@@ -4,15 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use beamprof_process::Memory;
+use beamprof_profile::Labels;
 use beamprof_unwind::{SampleView, VmLayout};
 use foldhash::{HashMap, HashSet};
 
+use crate::Layout;
 use crate::atoms::Atoms;
 use crate::code::{CodeIndex, Function};
 use crate::dictionary_keys::DictionaryKeys;
-use crate::identity::Identities;
+use crate::identity::RecentLabels;
 use crate::machine::RuntimeCall;
-use crate::{Identity, Layout};
 
 /// Enough to find the dictionary keys at once in a VM that had them when it booted.
 const SEARCHES_AT_ATTACH: usize = 4;
@@ -30,7 +31,7 @@ pub struct Resolver {
     /// By address and by the function there, which can be purged and replaced.
     pub(crate) runtime_calls: HashMap<(u64, bool), CallSite>,
     keys: DictionaryKeys,
-    identities: Identities,
+    recent_labels: RecentLabels,
 }
 
 impl Resolver {
@@ -43,7 +44,7 @@ impl Resolver {
             bif_modules: layout.bifs.values().map(|[module, ..]| *module).collect(),
             runtime_calls: HashMap::default(),
             keys: DictionaryKeys::default(),
-            identities: Identities::default(),
+            recent_labels: RecentLabels::default(),
             layout,
         }
     }
@@ -96,8 +97,13 @@ impl Resolver {
             .function_name(memory, *self.layout.bifs.get(&address)?, None)
     }
 
-    pub fn identity(&mut self, memory: &dyn Memory, sample: &SampleView) -> Option<Identity> {
-        self.identities
+    /// Those of the process that was running, without its pid.
+    pub fn process_labels(
+        &mut self,
+        memory: &dyn Memory,
+        sample: &SampleView,
+    ) -> Option<Arc<Labels>> {
+        self.recent_labels
             .of(memory, &self.layout, &mut self.atoms, sample)
     }
 }

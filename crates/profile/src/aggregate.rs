@@ -1,11 +1,12 @@
+//! The samples of a recording, in bounded memory.
+
 use std::hash::Hash;
+use std::sync::Arc;
 
-use foldhash::fast::RandomState;
-
-use crate::Labels;
-
-type IndexMap<K, V> = indexmap::IndexMap<K, V, RandomState>;
-type IndexSet<T> = indexmap::IndexSet<T, RandomState>;
+use crate::labels::{ACTIVITY, INITIAL_CALL, LABEL, OS_PID, OTHER, PID, STATUS, THREAD};
+use crate::rows::{self, RowSums};
+use crate::times::MAX_TIMES;
+use crate::{Frame, IndexSet, Labels, Moment, Profile, Span, Stacks, ValueType, intern};
 
 /// How much an [`Aggregate`] holds.
 #[derive(Clone, Copy, Debug)]
@@ -14,9 +15,8 @@ pub struct Limits {
     /// The lengths of all distinct stacks, added up.
     pub stack_slots: usize,
     pub label_sets: usize,
-    /// Distinct pairs of a stack and labels.
-    pub entries: usize,
-    /// Samples whose time is kept.
+    pub rows: usize,
+    /// Past it, times are thinned.
     pub times: usize,
 }
 
@@ -26,350 +26,302 @@ impl Default for Limits {
             frames: 100_000,
             stack_slots: 4_000_000,
             label_sets: 50_000,
-            entries: 250_000,
-            times: 500_000,
+            rows: 250_000,
+            times: MAX_TIMES,
         }
     }
 }
 
-/// The percentage of each limit that whole samples can use. The rest is kept for folded ones.
+/// The percentage of each limit that whole samples can use. The rest is kept for the overflow.
 const SHARE_FOR_WHOLE: usize = 80;
 const SHARE_WITHOUT_PID: usize = 95;
 
-/// Counts of samples, with each distinct frame, stack and set of labels stored once.
+/// A profile's tables while samples come in. `F` is a frame that may have no name yet.
 #[derive(Clone)]
 pub struct Aggregate<F> {
-    frames: IndexSet<F>,
-    /// Indices into `frames`, innermost first.
-    stacks: IndexSet<Box<[u32]>>,
-    stack_slots: usize,
+    limits: Limits,
+    /// Stands for a stack that there was no room for.
+    other: F,
+    vms: IndexSet<u32>,
     label_sets: IndexSet<Labels>,
-    counts: IndexMap<(u32, u32), u64>,
-    /// An index into `counts`, and when that sample was taken.
-    times: Vec<(u32, u64)>,
-}
-
-impl<F> Default for Aggregate<F> {
-    fn default() -> Self {
-        let (frames, stacks, label_sets, counts, times) = Default::default();
-        Self {
-            frames,
-            stacks,
-            stack_slots: 0,
-            label_sets,
-            counts,
-            times,
-        }
-    }
+    stacks: Stacks<F>,
+    rows: RowSums,
+    total: u64,
 }
 
 impl<F: Hash + Eq + Clone> Aggregate<F> {
-    /// Counts a sample. Past the limits it gives up the pid, then the process's names or the stack
-    /// (for the frame `other`), and then both. False if it gave up anything.
-    pub fn add(
-        &mut self,
-        stack: &[F],
-        labels: &Labels,
-        time: u64,
-        other: F,
-        limits: &Limits,
-    ) -> bool {
-        self.add_times(stack, labels, (time, 1), other, limits)
-    }
-
-    /// Like [`Self::add`], for a sample that counts once or more.
-    pub fn add_times(
-        &mut self,
-        stack: &[F],
-        labels: &Labels,
-        (time, count): (u64, u64),
-        other: F,
-        limits: &Limits,
-    ) -> bool {
-        let (entry, is_whole) = self.count_somewhere(stack, labels, other, limits);
-        self.counts[entry] += count - 1;
-        let kept = (count as usize).min(limits.times.saturating_sub(self.times.len()));
-        (self.times).extend(std::iter::repeat_n((entry as u32, time), kept));
-        is_whole
-    }
-
-    fn count_somewhere(
-        &mut self,
-        stack: &[F],
-        labels: &Labels,
-        other: F,
-        limits: &Limits,
-    ) -> (usize, bool) {
-        if let Some(entry) = self.count_within(stack, labels, limits, SHARE_FOR_WHOLE) {
-            return (entry, true);
+    pub fn new(limits: Limits, other: F) -> Self {
+        Self {
+            limits,
+            other,
+            vms: IndexSet::default(),
+            label_sets: IndexSet::default(),
+            stacks: Stacks::default(),
+            rows: RowSums::new(limits.times),
+            total: 0,
         }
-        let without_pid = labels.without_pid();
-        if let Some(entry) = self.count_within(stack, &without_pid, limits, SHARE_WITHOUT_PID) {
-            return (entry, without_pid == *labels);
-        }
-        let (other, fewest) = ([other], labels.fewest());
-        let entry = self
-            .count_within(stack, &fewest, limits, SHARE_WITHOUT_PID)
-            .or_else(|| self.count_within(&other, &without_pid, limits, 100))
-            // There are only as many of these as VMs times activities.
-            .unwrap_or_else(|| self.count(&other, &[None], &fewest));
-        (entry, false)
     }
 
-    fn count_within(
-        &mut self,
-        stack: &[F],
-        labels: &Labels,
-        limits: &Limits,
-        percent: usize,
-    ) -> Option<usize> {
-        let known: Vec<_> = (stack.iter())
-            .map(|frame| Some(self.frames.get_index_of(frame)? as u32))
-            .collect();
-        let frames: Option<Box<[u32]>> = (!known.contains(&None))
-            .then(|| known.iter().map(|it| it.unwrap_or_default()).collect());
-        let stack_index = frames
-            .as_ref()
-            .and_then(|frames| self.stacks.get_index_of(frames));
-        let labels_index = self.label_sets.get_index_of(labels);
-        let key = stack_index
-            .zip(labels_index)
-            .map(|(stack, labels)| (stack as u32, labels as u32));
-        if let Some((entry, _, count)) = key.and_then(|key| self.counts.get_full_mut(&key)) {
-            *count += 1;
-            return Some(entry);
-        }
-
-        let has_room = |used: usize, limit: usize| 100 * used < percent * limit;
-        let fits = has_room(self.counts.len(), limits.entries)
-            && (labels_index.is_some()
-                || has_room(self.label_sets.len(), limits.label_sets)
-                || *labels == labels.fewest())
-            && (stack_index.is_some() || has_room(self.stack_slots, limits.stack_slots))
-            && (frames.is_some() || has_room(self.frames.len(), limits.frames));
-        fits.then(|| self.count(stack, &known, labels))
+    /// Counts a sample `count` times. Past the limits it gives up the pid, then the process's other
+    /// labels or the stack, and then both.
+    pub fn add(&mut self, vm: u32, stack: &[F], labels: &Labels, time_ns: u64, count: u64) {
+        let vm = intern(&mut self.vms, &vm);
+        let key = (self.key_within(vm, stack, labels, SHARE_FOR_WHOLE))
+            .unwrap_or_else(|| self.key_for_overflow(vm, stack, labels));
+        let moments = std::iter::repeat_n(Moment { time_ns, count: 1 }, count as usize);
+        self.rows.add(key, count, moments);
+        self.total += count;
     }
 
-    /// `known` has the index of each frame that is stored already.
-    fn count(&mut self, stack: &[F], known: &[Option<u32>], labels: &Labels) -> usize {
-        let stack = (stack.iter().zip(known))
-            .map(|(frame, index)| index.unwrap_or_else(|| self.intern(frame.clone())))
-            .collect();
-        let labels_index = (self.label_sets.get_index_of(labels))
-            .unwrap_or_else(|| self.label_sets.insert_full(labels.clone()).0);
-        let key = (self.intern_stack(stack), labels_index as u32);
-        self.add_to_entry(key, 1)
-    }
-
-    fn add_to_entry(&mut self, key: (u32, u32), count: u64) -> usize {
-        let entry = self.counts.entry(key);
-        let index = entry.index();
-        *entry.or_default() += count;
-        index
-    }
-
-    fn intern(&mut self, frame: F) -> u32 {
-        self.frames.insert_full(frame).0 as u32
-    }
-
-    fn intern_stack(&mut self, stack: Box<[u32]>) -> u32 {
-        let length = stack.len();
-        let (index, is_new) = self.stacks.insert_full(stack);
-        self.stack_slots += if is_new { length } else { 0 };
-        index as u32
+    pub fn total(&self) -> u64 {
+        self.total
     }
 
     pub fn frames(&self) -> impl Iterator<Item = &F> {
-        self.frames.iter()
+        self.stacks.frames().iter()
     }
 
-    /// Each is indices into [`Self::frames`], innermost first.
-    pub fn stacks(&self) -> impl Iterator<Item = &[u32]> {
-        self.stacks.iter().map(AsRef::as_ref)
-    }
-
-    pub fn label_sets(&self) -> impl Iterator<Item = &Labels> {
-        self.label_sets.iter()
-    }
-
-    /// An index into [`Self::stacks`], one into [`Self::label_sets`], and the count.
-    pub fn entries(&self) -> impl Iterator<Item = (u32, u32, u64)> {
-        self.counts
-            .iter()
-            .map(|(&(stack, labels), &count)| (stack, labels, count))
-    }
-
-    /// The times of each of [`Self::entries`], as far as they were kept.
-    pub fn times(&self) -> Vec<Vec<u64>> {
-        let mut times = vec![Vec::new(); self.counts.len()];
-        for &(entry, time) in &self.times {
-            times[entry as usize].push(time);
-        }
-        times.iter_mut().for_each(|it| it.sort_unstable());
-        times
-    }
-
-    /// Replaces each frame with any number of others. Stacks that become equal are merged.
-    pub fn expand<G: Hash + Eq + Clone>(
+    /// The times that were given count from the start of `span`. `name` gives a frame with those
+    /// that were inlined into it, and `resource` the attributes of a VM.
+    pub fn to_profile(
         &self,
-        mut expand: impl FnMut(&F) -> Vec<G>,
-    ) -> Aggregate<G> {
-        let mut result = Aggregate {
-            label_sets: self.label_sets.clone(),
-            ..Aggregate::default()
+        value_type: ValueType,
+        span: Span,
+        name: impl FnMut(&F) -> Vec<Frame>,
+        resource: impl Fn(u32) -> Labels,
+    ) -> Profile {
+        let (stacks, new_stacks) = self.stacks.expand(self.frames().map(name));
+        let mut resources = IndexSet::default();
+        let new_resources: Vec<_> = (self.vms.iter())
+            .map(|&vm| intern(&mut resources, &resource(vm)))
+            .collect();
+        let mut rows = rows::regrouped(self.rows.rows(), |row| {
+            let resource = new_resources[row.resource as usize];
+            [resource, new_stacks[row.stack as usize], row.labels]
+        });
+        let last = span.duration_ns().saturating_sub(1);
+        for moment in rows.iter_mut().flat_map(|it| &mut it.times) {
+            moment.time_ns = span.start_ns + moment.time_ns.min(last);
+        }
+        let profile = Profile {
+            resources: Arc::new(resources),
+            label_sets: Arc::new(self.label_sets.clone()),
+            stacks: Arc::new(stacks),
+            rows,
+            ..Profile::empty(value_type, span)
         };
-        let frames: Vec<Vec<u32>> = (self.frames.iter())
-            .map(|frame| {
-                expand(frame)
-                    .into_iter()
-                    .map(|frame| result.intern(frame))
-                    .collect()
-            })
-            .collect();
-        let stacks: Vec<u32> = (self.stacks())
-            .map(|stack| {
-                result.intern_stack(
-                    stack
-                        .iter()
-                        .flat_map(|&it| &frames[it as usize])
-                        .copied()
-                        .collect(),
-                )
-            })
-            .collect();
-        let entries: Vec<usize> = (self.entries())
-            .map(|(stack, labels, count)| {
-                result.add_to_entry((stacks[stack as usize], labels), count)
-            })
-            .collect();
-        let times = self.times.iter();
-        result
-            .times
-            .extend(times.map(|&(entry, time)| (entries[entry as usize] as u32, time)));
-        result
+        profile.recounted()
     }
+
+    fn key_for_overflow(&mut self, vm: u32, stack: &[F], labels: &Labels) -> [u32; 3] {
+        let (without_pid, fewest) = (without_pid(labels), fewest(labels));
+        let other = [self.other.clone()];
+        self.key_within(vm, stack, &without_pid, SHARE_WITHOUT_PID)
+            .or_else(|| self.key_within(vm, stack, &fewest, SHARE_WITHOUT_PID))
+            .or_else(|| self.key_within(vm, &other, &without_pid, 100))
+            // There are only as many of these as VMs times activities.
+            .unwrap_or_else(|| self.key(vm, &other, &[None], &fewest))
+    }
+
+    /// `None` if the sample needs new room, and `percent` of that is used up.
+    fn key_within(
+        &mut self,
+        vm: u32,
+        stack: &[F],
+        labels: &Labels,
+        percent: usize,
+    ) -> Option<[u32; 3]> {
+        let known: Vec<_> = (stack.iter())
+            .map(|frame| Some(self.stacks.frames().get_index_of(frame)? as u32))
+            .collect();
+        let frames: Option<Vec<u32>> = known.iter().copied().collect();
+        let stack_index = frames.as_ref().and_then(|it| self.stacks.find(it));
+        let labels_index = self.label_sets.get_index_of(labels);
+        let key = (stack_index.zip(labels_index)).map(|(stack, labels)| [vm, stack, labels as u32]);
+        if key.is_some_and(|it| self.rows.has(it)) {
+            return key;
+        }
+
+        let limits = &self.limits;
+        let has_room = |used: usize, limit: usize| 100 * used < percent * limit;
+        let fits = has_room(self.rows.rows().len(), limits.rows)
+            && (labels_index.is_some()
+                || has_room(self.label_sets.len(), limits.label_sets)
+                || *labels == fewest(labels))
+            && (stack_index.is_some() || has_room(self.stacks.slots(), limits.stack_slots))
+            && (frames.is_some() || has_room(self.stacks.frames().len(), limits.frames));
+        fits.then(|| self.key(vm, stack, &known, labels))
+    }
+
+    /// `known` has the index of each frame that is stored already.
+    fn key(&mut self, vm: u32, stack: &[F], known: &[Option<u32>], labels: &Labels) -> [u32; 3] {
+        let frames: Vec<_> = (stack.iter().zip(known))
+            .map(|(frame, index)| index.unwrap_or_else(|| self.stacks.add_frame(frame)))
+            .collect();
+        let stack = self.stacks.add_stack(&frames);
+        [vm, stack, intern(&mut self.label_sets, labels)]
+    }
+}
+
+/// A process's label often holds a request's id, and varies as much as its pid.
+fn without_pid(labels: &Labels) -> Labels {
+    let other_if_set = |key| labels.has(key).then_some(OTHER);
+    (labels.clone())
+        .with_optional(PID, other_if_set(PID))
+        .with_optional(LABEL, other_if_set(LABEL))
+}
+
+fn fewest(labels: &Labels) -> Labels {
+    let other_if_set = |key| labels.has(key).then_some(OTHER);
+    labels
+        .keeping(|key| [OS_PID, ACTIVITY, STATUS].contains(&key))
+        .with_optional(THREAD, other_if_set(THREAD))
+        .with_optional(PID, other_if_set(PID))
+        .with_optional(INITIAL_CALL, other_if_set(PID))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::labels::OTHER;
+    use crate::labels::NAME;
+    use crate::{FrameKind, Mode, marks};
 
     const OTHER_STACK: u32 = u32::MAX;
-
-    fn labels(pid: u32, name: u32) -> Labels {
-        Labels {
-            vm: 0,
-            os_pid: 1,
-            thread_name: Some("scheduler".into()),
-            activity: Some(["gc", "erlang"][pid as usize % 2]),
-            status: None,
-            erlang_pid: Some(pid.to_string().into()),
-            name: Some(name.to_string().into()),
-            label: None,
-            initial_call: Some("worker:run/0".into()),
-        }
-    }
-
-    fn total(samples: &Aggregate<u32>, keep: impl Fn(&[u32], &Labels) -> bool) -> u64 {
-        let kept = samples.entries().filter(|&(stack, labels, _)| {
-            let stack: Vec<_> = samples.stacks[stack as usize]
-                .iter()
-                .map(|&it| samples.frames[it as usize])
-                .collect();
-            keep(&stack, &samples.label_sets[labels as usize])
-        });
-        kept.map(|(_, _, count)| count).sum()
-    }
-
-    #[test]
-    fn expanding_merges_equal_stacks_and_keeps_labels_apart() {
-        let mut addresses = Aggregate::default();
-        for (leaf, pid, time) in [(11, 1, 5), (11, 1, 8), (12, 1, 6), (12, 2, 7)] {
-            assert!(addresses.add(
-                &[leaf, 20],
-                &labels(pid, 0),
-                time,
-                OTHER_STACK,
-                &Limits::default()
-            ));
-        }
-        let names = addresses.expand(|address| {
-            if *address < 20 {
-                vec!["inlined", "leaf"]
-            } else {
-                vec!["root"]
-            }
-        });
-        assert_eq!(
-            names.frames().collect::<Vec<_>>(),
-            [&"inlined", &"leaf", &"root"]
-        );
-        assert_eq!(names.stacks().collect::<Vec<_>>(), [[0, 1, 2]]);
-        assert_eq!(names.entries().collect::<Vec<_>>(), [(0, 0, 3), (0, 1, 1)]);
-        assert_eq!(names.times(), [vec![5, 6, 8], vec![7]]);
-    }
-
+    const CPU: ValueType = ValueType {
+        mode: Mode::Cpu,
+        period: 1,
+    };
     const SMALL: Limits = Limits {
         frames: 100,
         stack_slots: 400,
         label_sets: 100,
-        entries: 300,
+        rows: 300,
         times: 1000,
     };
 
+    fn labels(pid: u32, name: u32) -> Labels {
+        Labels::default()
+            .with(THREAD, "scheduler")
+            .with(ACTIVITY, ["gc", "erlang"][pid as usize % 2])
+            .with(PID, pid.to_string())
+            .with(NAME, name.to_string())
+            .with("a.label.that.no.rule.knows", name.to_string())
+            .with(INITIAL_CALL, "worker:run/0")
+    }
+
+    fn profile(samples: &Aggregate<u32>) -> Profile {
+        let name = |&frame: &u32| match frame {
+            OTHER_STACK => vec![Frame::named(FrameKind::Marker, marks::OTHER_STACKS)],
+            _ => vec![Frame::named(FrameKind::Beam, frame.to_string())],
+        };
+        samples.to_profile(CPU, Span::lasting(0, u64::MAX), name, |_| Labels::default())
+    }
+
+    fn total(profile: &Profile, keep: impl Fn(&[&str], &Labels) -> bool) -> u64 {
+        let kept = profile.rows.iter().filter(|row| {
+            let frames = profile.stacks.frames_of(row.stack);
+            let stack: Vec<_> = frames.map(|it| &*it.function).collect();
+            keep(&stack, profile.labels(row))
+        });
+        kept.map(|row| row.count).sum()
+    }
+
+    #[test]
+    fn naming_merges_equal_stacks_and_keeps_labels_apart() {
+        let mut addresses = Aggregate::new(Limits::default(), OTHER_STACK);
+        for (leaf, pid, time) in [(11, 1, 5), (11, 1, 8), (12, 1, 6), (12, 2, 7)] {
+            addresses.add(0, &[leaf, 20], &labels(pid, 0), time, 1);
+        }
+        let name = |&address: &u32| {
+            let names = if address < 20 { "inlined leaf" } else { "root" };
+            let frames = names.split(' ');
+            (frames.map(|it| Frame::named(FrameKind::Native, it))).collect()
+        };
+        let named = addresses.to_profile(CPU, Span::lasting(100, 8), name, |_| Labels::default());
+        let functions = named.stacks.frames().iter().map(|it| &*it.function);
+        assert_eq!(functions.collect::<Vec<_>>(), ["inlined", "leaf", "root"]);
+        assert_eq!(named.stacks.stacks().collect::<Vec<_>>(), [[0, 1, 2]]);
+        let rows = named.rows.iter().map(|row| {
+            let times = row.times.iter().map(|it| it.time_ns);
+            (row.labels, row.count, times.collect::<Vec<_>>())
+        });
+        let expected = [(0, 3, vec![105, 106, 107]), (1, 1, vec![107])];
+        assert_eq!(rows.collect::<Vec<_>>(), expected);
+    }
+
     #[test]
     fn too_many_pids_cost_only_the_pids() {
-        let mut samples = Aggregate::default();
-        let whole = (0..10_000)
-            .filter(|&pid| samples.add(&[pid % 5, 9], &labels(pid, 0), 0, OTHER_STACK, &SMALL))
-            .count();
-        assert_eq!(whole, 80);
+        let mut samples = Aggregate::new(SMALL, OTHER_STACK);
+        (0..10_000).for_each(|pid| samples.add(0, &[pid % 5, 9], &labels(pid, 0), 0, 1));
+        let profile = profile(&samples);
+        assert_eq!(profile.counters.overflowed, 10_000 - 80);
         assert_eq!(
-            total(&samples, |_, it| it.erlang_pid.as_deref() == Some(OTHER)),
+            total(&profile, |_, it| it.text(PID) == Some(OTHER)),
             10_000 - 80
         );
-        assert_eq!(
-            total(&samples, |stack, it| stack == [3, 9]
-                && it.name.as_deref() == Some("0")),
-            2000
-        );
+        let is_chosen = |stack: &[&str], it: &Labels| stack == ["3", "9"] && it.has(NAME);
+        assert_eq!(total(&profile, is_chosen), 2000);
     }
 
     #[test]
     fn memory_is_bounded_and_totals_are_exact_whatever_varies() {
         for varies in 1..16 {
-            let mut samples = Aggregate::default();
+            let mut samples = Aggregate::new(SMALL, OTHER_STACK);
             for round in 0..10_000 {
                 let value = |bit: u32, fixed| if varies & bit == 0 { fixed } else { round };
-                let stack = [
-                    value(1, 0),
-                    value(2, 0) % 7,
-                    value(2, 0) % 11,
-                    value(2, 0) % 13,
-                ];
-                samples.add(
-                    &stack,
-                    &labels(value(4, round % 2), value(8, 0)),
-                    round.into(),
-                    OTHER_STACK,
-                    &SMALL,
-                );
+                let inner = value(2, 0);
+                let stack = [value(1, 0), inner % 7, inner % 11, inner % 13];
+                let labels = labels(value(4, round % 2), value(8, 0));
+                samples.add(0, &stack, &labels, round.into(), 1);
             }
-            assert!(
-                samples.frames.len() <= SMALL.frames && samples.stack_slots <= SMALL.stack_slots
-            );
-            assert!(
-                samples.label_sets.len() <= SMALL.label_sets + 2
-                    && samples.counts.len() <= SMALL.entries + 2
-            );
-            assert_eq!(samples.times().concat().len(), SMALL.times);
-            assert_eq!(total(&samples, |_, _| true), 10_000);
-            assert_eq!(total(&samples, |_, it| it.activity == Some("gc")), 5000);
+            assert!(samples.stacks.frames().len() <= SMALL.frames);
+            assert!(samples.stacks.slots() <= SMALL.stack_slots);
+            assert!(samples.label_sets.len() <= SMALL.label_sets + 2);
+            assert!(samples.rows.rows().len() <= SMALL.rows + 2);
+            let profile = profile(&samples);
+            let moments = || profile.rows.iter().flat_map(|it| &it.times);
+            assert!(moments().count() <= SMALL.times);
+            assert_eq!(moments().map(|it| it.count).sum::<u64>(), 10_000);
+            assert_eq!(profile.total(), 10_000);
             assert_eq!(
-                total(&samples, |stack, _| stack == [OTHER_STACK]) > 0,
-                varies & 3 != 0
+                total(&profile, |_, it| it.text(ACTIVITY) == Some("gc")),
+                5000
             );
+            let without_stack = total(&profile, |stack, _| stack == [marks::OTHER_STACKS]);
+            assert_eq!(without_stack > 0, varies & 3 != 0);
         }
+    }
+
+    #[test]
+    fn thinning_favours_no_part_of_a_recording() {
+        let limits = Limits {
+            times: 20_000,
+            ..Limits::default()
+        };
+        let mut samples = Aggregate::new(limits, OTHER_STACK);
+        // One hot stack, and many that are each seen a few times.
+        for time in 0..200_000 {
+            let frame = if time % 4 > 0 {
+                0
+            } else {
+                time % 20_011 % 8000
+            };
+            samples.add(0, &[frame], &labels(0, 0), time.into(), 1);
+        }
+        let (mut kept, mut counted) = ([0; 10], [0; 10]);
+        for moment in profile(&samples).rows.iter().flat_map(|it| &it.times) {
+            kept[moment.time_ns as usize / 20_000] += 1;
+            counted[moment.time_ns as usize / 20_000] += moment.count;
+        }
+        let mean = kept.iter().sum::<u64>() / 10;
+        assert!((1000..=2000).contains(&mean));
+        assert!(
+            kept.iter().all(|it| it.abs_diff(mean) < mean / 10),
+            "{kept:?}"
+        );
+        assert!(
+            counted.iter().all(|it| it.abs_diff(20_000) < 1000),
+            "{counted:?}"
+        );
     }
 }

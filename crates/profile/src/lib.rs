@@ -1,51 +1,55 @@
-//! Interned, aggregated samples. There is no I/O here.
+//! A profile as tables, and all that is asked of them.
+//!
+//! A [`Profile`] stores each distinct frame, stack, label set and resource once. A [`Row`] names
+//! one of each, and has a count and the times of its samples. A [`ValueType`] says what a count
+//! stands for.
+//!
+//! A profile comes from a recording's [`Aggregate`], from [`pprof::load`] or from a [`Merger`].
+//! Selecting, cutting and relabelling give a new one, which shares the tables that did not change.
+//! Whose a sample is, and which function it is charged to, is decided here and nowhere else.
 
 mod aggregate;
+mod charging;
+mod counters;
+mod cut;
 mod frame;
-mod labels;
+pub mod labels;
+mod merge;
+mod ownership;
+pub mod pprof;
+mod profile;
+mod relabel;
+mod rows;
+mod select;
+mod stacks;
+mod sums;
+mod timeline;
+mod times;
+mod value_type;
 mod vm;
 
-use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime};
-
 pub use aggregate::{Aggregate, Limits};
-pub use frame::{BinaryInfo, Frame, FrameKind};
-pub use labels::Labels;
+pub use charging::StackView;
+pub use counters::Counters;
+pub use frame::{BinaryInfo, Frame, FrameKind, marks};
+pub use labels::{Labels, Text, Value};
+pub use merge::{Merger, MixedModes};
+pub use ownership::{ProcessFilter, activity};
+pub use profile::Profile;
+pub use rows::Row;
+pub use select::{Selection, UnknownActivity};
+pub use stacks::{Locations, Stacks};
+pub use sums::{FunctionSum, GroupSum, Key, ProcessSum};
+pub use timeline::{Event, Gauge, Span, Timeline};
+pub use times::Moment;
+pub use value_type::{Mode, ValueType};
 pub use vm::VmInfo;
 
-/// What became of the samples. A sample can be both truncated and failed.
-#[derive(Clone, Debug, Default)]
-pub struct Counters {
-    /// Samples in the profile.
-    pub samples: u64,
-    /// Samples that the kernel took but could not hand over.
-    pub lost: u64,
-    pub truncated: u64,
-    /// Samples with a frame whose code was gone before it could be named.
-    pub unknown: u64,
-    /// Samples whose pid, names or stack there was no room for.
-    pub folded: u64,
-    /// Samples with a stack that could not be finished, by the first reason.
-    pub failed: BTreeMap<&'static str, u64>,
-}
+pub type IndexSet<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;
+type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    Cpu,
-    Wall,
-}
-
-pub struct Profile {
-    pub start: SystemTime,
-    pub duration: Duration,
-    /// The time that one sample stands for.
-    pub period: Duration,
-    pub mode: Mode,
-    /// Their times are nanoseconds since `start`.
-    pub samples: Aggregate<Frame>,
-    pub counters: Counters,
-    /// What the user should know about it, such as a VM that was left out.
-    pub warnings: Vec<String>,
-    /// By [`Labels::vm`].
-    pub vms: BTreeMap<u32, VmInfo>,
+/// The index of `value` in `table`, to which it is added if it is new.
+pub fn intern<T: Clone + Eq + std::hash::Hash>(table: &mut IndexSet<T>, value: &T) -> u32 {
+    let known = table.get_index_of(value);
+    known.unwrap_or_else(|| table.insert_full(value.clone()).0) as u32
 }

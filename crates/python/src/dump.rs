@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use beamprof_engine::dump::{self as engine, Order, Reading};
+use beamprof_profile::labels::{INITIAL_CALL, LABEL, NAME};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyString, PyTuple};
+use pyo3::types::{PyDict, PyList, PyString};
 
 use crate::errors::to_python;
-use crate::profile;
+use crate::profile::{RawFrame, Texts};
 
 #[derive(IntoPyObject)]
 struct Facts<'a> {
@@ -113,10 +114,10 @@ impl Dump {
         self.0.status_counts()
     }
 
-    fn stack<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Vec<Bound<'py, PyTuple>>> {
+    fn stack<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Vec<RawFrame<'py>>> {
         let frames = (self.0.stacks.get(index)).ok_or_else(|| PyIndexError::new_err(index))?;
-        let mut texts = profile::Texts::default();
-        (frames.iter().map(|it| profile::frame(py, it, &mut texts))).collect()
+        let mut texts = Texts::new(py);
+        Ok(frames.iter().map(|it| texts.frame(it)).collect())
     }
 
     fn select<'py>(
@@ -163,10 +164,10 @@ impl Dump {
         };
         let shared = |text: &str| PyString::intern(py, text);
         table.add("pid", |it| self.0.pid_text(it))?;
-        table.add("name", |it| it.names.as_ref()?.name.as_deref())?;
-        table.add("label", |it| it.names.as_ref()?.label.as_deref())?;
+        table.add("name", |it| it.names.as_ref()?.text(NAME))?;
+        table.add("label", |it| it.names.as_ref()?.text(LABEL))?;
         table.add("initial_call", |it| {
-            it.names.as_ref()?.initial_call.as_deref().map(shared)
+            it.names.as_ref()?.text(INITIAL_CALL).map(shared)
         })?;
         table.add("status", |it| shared(it.status.name()))?;
         table.add("message_queue_len", |it| it.mailbox)?;
@@ -220,9 +221,9 @@ impl Mailboxes {
             let names = mailbox.names.as_deref();
             Mailbox {
                 pid: &mailbox.pid,
-                name: names.and_then(|it| it.name.as_deref()),
-                label: names.and_then(|it| it.label.as_deref()),
-                initial_call: names.and_then(|it| it.initial_call.as_deref()),
+                name: names.and_then(|it| it.text(NAME)),
+                label: names.and_then(|it| it.text(LABEL)),
+                initial_call: names.and_then(|it| it.text(INITIAL_CALL)),
                 length: mailbox.length,
             }
         });

@@ -15,17 +15,20 @@ mod _native {
     use beamprof_profile::Mode;
     use pyo3::exceptions::{PyRuntimeError, PyValueError};
     use pyo3::prelude::*;
-    use pyo3::types::PyDict;
 
     #[pymodule_export]
     use crate::dump::{Dump, Mailboxes};
     use crate::errors::to_python;
     #[pymodule_export]
     use crate::flame_graph::flame_graph_svg;
-    use crate::profile::{self, RawVm};
+    #[pymodule_export]
+    use crate::profile::{Columns, Merger, Tables};
+    use crate::profile::{RawSnapshot, RawVm};
 
     #[pymodule_export]
     const MAX_RATE: u32 = engine::MAX_RATE;
+    #[pymodule_export]
+    const FILE_FORMAT: u64 = beamprof_profile::pprof::FORMAT;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -37,16 +40,14 @@ mod _native {
     #[pyfunction]
     fn list_vms(py: Python) -> Vec<RawVm> {
         py.detach(engine::list_vms)
-            .iter()
-            .map(profile::vm)
+            .into_iter()
+            .map(RawVm::from)
             .collect()
     }
 
     #[pyfunction]
     fn describe_vm(py: Python, pid: u32) -> Option<RawVm> {
-        py.detach(|| engine::describe_vm(pid))
-            .as_ref()
-            .map(profile::vm)
+        py.detach(|| engine::describe_vm(pid)).map(RawVm::from)
     }
 
     #[pyfunction]
@@ -152,7 +153,7 @@ mod _native {
 
         #[getter]
         fn vms(&self) -> Vec<RawVm> {
-            self.0.status().vms.iter().map(profile::vm).collect()
+            self.0.status().vms.into_iter().map(RawVm::from).collect()
         }
 
         fn wait_for_change(&self, py: Python, seconds: f64) {
@@ -164,9 +165,9 @@ mod _native {
             self.0.interrupt_wait();
         }
 
-        fn snapshot<'py>(&self, py: Python<'py>, reset: bool) -> PyResult<Bound<'py, PyDict>> {
+        fn snapshot(&self, py: Python, reset: bool) -> PyResult<RawSnapshot> {
             let result = py.detach(|| self.0.snapshot(reset));
-            profile::to_python(py, &result.map_err(to_python)?)
+            result.map(RawSnapshot::from).map_err(to_python)
         }
 
         fn stop(&self, py: Python) -> PyResult<()> {

@@ -10,8 +10,10 @@ use std::io::{Read, Write};
 use std::path::Path;
 
 use anyhow::Result;
-use beamprof_erts::{Activity, Frame, Identity, Layout, Resolver};
+use beamprof_erts::{Activity, Frame, Layout, Resolver};
 use beamprof_process::{Memory, WordReader};
+use beamprof_profile::Labels;
+use beamprof_profile::labels::PID;
 use beamprof_unwind::{Outcome, Place, SampleView, Tables, Unwinder, VmLayout};
 use bytemuck::Zeroable;
 use flate2::Compression;
@@ -55,7 +57,8 @@ pub struct Stop {
 
 pub struct Unwound {
     pub place: Place,
-    pub identity: Option<Identity>,
+    /// Those of its process.
+    pub labels: Option<Labels>,
     pub activity: Activity,
     pub native_frames: Vec<u64>,
     pub native_outcome: Outcome,
@@ -102,7 +105,8 @@ pub fn unwind(
     let stack = resolver.stack(names, &sample);
     Unwound {
         place: sample.place,
-        identity: resolver.identity(names, &sample),
+        labels: (resolver.process_labels(names, &sample))
+            .map(|it| Labels::clone(&it).with(PID, layout.pid_text(sample.header.process_id))),
         activity: stack.activity,
         native_frames: sample.native_frames.to_vec(),
         native_outcome: sample.native_outcome,

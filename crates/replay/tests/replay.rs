@@ -5,6 +5,7 @@ use std::path::Path;
 
 use beamprof_erts::{Activity, Frame};
 use beamprof_process::Memory;
+use beamprof_profile::labels::{INITIAL_CALL, LABEL};
 use beamprof_replay::{OracleFrame, Snapshot, Stop, Unwound, Workload, unwind};
 use beamprof_unwind::Outcome;
 
@@ -93,17 +94,13 @@ fn stacks_are_those_that_the_vm_reported() {
             "{what}: {:#?}",
             unwound.frames
         );
-        let identity = unwound.identity.as_ref().expect(what);
+        let labels = unwound.labels.as_ref().expect(what);
         assert_eq!(
-            identity.initial_call.as_deref(),
+            labels.text(INITIAL_CALL),
             Some(&*workload.initial_call),
             "{what}"
         );
-        assert_eq!(
-            identity.label.as_deref(),
-            Some(r#"{job,<<"7">>}"#),
-            "{what}"
-        );
+        assert_eq!(labels.text(LABEL), Some(r#"{job,<<"7">>}"#), "{what}");
         if let Some(function) = workload.name.strip_prefix("nif ") {
             assert_eq!(unwound.activity, Activity::Nif, "{what}");
             assert_eq!(

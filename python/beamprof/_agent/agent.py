@@ -21,7 +21,7 @@ from beamprof._agent.pipeline import Processors, Resources
 from beamprof._agent.plugins import Detector, Exporter, Processor
 from beamprof._base.errors import BeamprofError, ConfigError, TargetError, UsageError
 from beamprof._base.text import printable
-from beamprof._model.profile import Profile
+from beamprof._model.profile import Profile, tables_of
 from beamprof._record.profiler import Profiler
 from beamprof._targets.vm import Vm
 
@@ -208,7 +208,7 @@ class Agent:
             log.warning("%d samples were lost, as the buffer was full", profile.counters.lost)
         profile = self._resources.apply(profile)
         self._resources.keep_only(self._vms)
-        if not profile.samples:
+        if not tables_of(profile):
             return
         try:
             processed = self._processors.apply(profile)
@@ -216,7 +216,7 @@ class Agent:
             for delivery in self._deliveries.values():
                 delivery.put_dropped(profile, "a required processor failed")
             return
-        if processed is not None and processed.samples:
+        if processed is not None and tables_of(processed):
             for delivery in self._deliveries.values():
                 delivery.put(processed)
 

@@ -19,7 +19,7 @@ from beamprof._agent.guard import watched
 from beamprof._agent.log import Reporter, log
 from beamprof._agent.plugins import Exporter, describe
 from beamprof._base.errors import ExportError
-from beamprof._model.profile import Profile
+from beamprof._model.profile import Profile, tables_of
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 30
@@ -235,4 +235,4 @@ class Delivery:
 
 
 def _size(profile: Profile) -> int:
-    return sum(sample.count for sample in profile.samples)
+    return tables_of(profile).total

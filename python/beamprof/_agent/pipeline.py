@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 
 from beamprof._agent.config.model import Config
 from beamprof._agent.config.values import is_attribute
 from beamprof._agent.guard import Guard, PluginFailed
 from beamprof._agent.plugins import Detector, Processor
 from beamprof._base.errors import UsageError
-from beamprof._model.profile import Profile, Sample
+from beamprof._model.profile import Profile, profile_of, tables_of
 from beamprof._targets.vm import Vm
 
 _Attributes = Mapping[str, str | int]
@@ -44,22 +43,10 @@ class Resources:
         self._detected = {it: self._detected[it] for it in instance_ids}
 
     def apply(self, profile: Profile) -> Profile:
-        resources: dict[object, _Attributes] = {}
-        samples = []
-        for sample in profile.samples:
-            vm = sample.resource.get("service.instance.id")
-            if vm not in resources:
-                resources[vm] = {
-                    **sample.resource,
-                    **self._configured,
-                    **self._detected.get(vm, {}),
-                }
-            samples.append(
-                Sample(
-                    sample.stack, sample.labels, sample.count, resources[vm], sample.timestamps_ns
-                )
-            )
-        return replace(profile, samples=tuple(samples))
+        return profile_of(tables_of(profile).map_resources(self._completed))
+
+    def _completed(self, own: _Attributes) -> _Attributes:
+        return {**own, **self._configured, **self._detected.get(own.get("service.instance.id"), {})}
 
     def close(self) -> None:
         for _, guard in self._detectors:
@@ -79,7 +66,7 @@ class Processors:
     def apply(self, profile: Profile) -> Profile | None:
         """Raises :class:`PluginFailed` if a required processor does."""
         if not self._keeps_pids:
-            profile = _without_pids(profile)
+            profile = profile_of(tables_of(profile).without_label("beam.process.pid"))
         for processor, guard, is_required in self._steps:
             try:
                 processed = guard.call(functools.partial(_process, processor, profile))
@@ -112,50 +99,13 @@ def _process(processor: Processor, profile: Profile) -> Profile | None:
         return None
     if not isinstance(result, Profile):
         raise UsageError(f"it must return a Profile or None, not {type(result).__name__}")
-    result = _merge_equal(result, result.samples, _content)
-    _check({pair for it in result.samples for pair in (*it.labels.items(), *it.resource.items())})
-    return result
+    tables = tables_of(result).summed().recounted()
+    columns = tables.columns()
+    _check({pair for it in (*columns.label_sets(), *columns.resources()) for pair in it.items()})
+    return profile_of(tables)
 
 
 def _check(attributes: Iterable[tuple[object, object]]) -> None:
     for key, value in attributes:
         if not is_attribute(key, value):
             raise UsageError(f"{key!r} must be text or a whole number, not {type(value).__name__}")
-
-
-def _without_pids(profile: Profile) -> Profile:
-    """A recording's equal stacks are one object, which spares us hashing them."""
-    distinct: dict[Hashable, _Attributes] = {}
-    shorter = {}
-    for key, labels in {id(it.labels): it.labels for it in profile.samples}.items():
-        kept = {name: value for name, value in labels.items() if name != "beam.process.pid"}
-        shorter[key] = distinct.setdefault(frozenset(kept.items()), kept)
-    samples = [
-        Sample(it.stack, shorter[id(it.labels)], it.count, it.resource, it.timestamps_ns)
-        for it in profile.samples
-    ]
-    return _merge_equal(profile, samples, lambda it: (id(it.stack), id(it.labels), id(it.resource)))
-
-
-def _content(sample: Sample) -> Hashable:
-    return tuple(sample.stack), frozenset(sample.labels.items()), frozenset(sample.resource.items())
-
-
-def _merge_equal(
-    profile: Profile, samples: Iterable[Sample], key: Callable[[Sample], Hashable]
-) -> Profile:
-    """The total follows the samples."""
-    groups: dict[Hashable, list[Sample]] = {}
-    for it in samples:
-        groups.setdefault(key(it), []).append(it)
-    merged = tuple(group[0] if len(group) == 1 else _merged(group) for group in groups.values())
-    counters = replace(profile.counters, samples=sum(sample.count for sample in merged))
-    return replace(profile, samples=merged, counters=counters)
-
-
-def _merged(samples: list[Sample]) -> Sample:
-    return replace(
-        samples[0],
-        count=sum(sample.count for sample in samples),
-        timestamps_ns=tuple(sorted(time for it in samples for time in it.timestamps_ns)),
-    )

@@ -117,7 +117,7 @@ class Census:
 
     def _stack(self, index: int) -> tuple[Frame, ...]:
         if index not in self._stacks:
-            self._stacks[index] = tuple(Frame(*it) for it in self._native.stack(index))
+            self._stacks[index] = tuple(Frame(**it) for it in self._native.stack(index))
         return self._stacks[index]
 
     def _scheduler(self, raw: RawScheduler) -> SchedulerInfo:

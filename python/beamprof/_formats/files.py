@@ -4,30 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import importlib
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
-from beamprof._base.errors import OutputError, UsageError
+from beamprof._base.errors import OutputError
 from beamprof._base.paths import why_not
+from beamprof._model import formats
 
-if TYPE_CHECKING:
-    from beamprof._model.profile import Profile
-
-# Each module of ``_formats`` has ``encode(profile)``, and is imported only when it is needed.
-_FORMATS = {
-    ".pb.gz": "_formats.pprof",
-    ".html": "_reports.html",
-    ".svg": "_reports.svg",
-    ".speedscope.json": "_formats.speedscope",
-    ".folded": "_formats.folded",
-    ".otlp.pb": "_formats.otlp",
-}
-ENDINGS = tuple(_FORMATS)
+ENDINGS = formats.SAVERS.keys()
 
 _CURES = {
     errno.ENOENT: "Create its directory first",
@@ -37,17 +24,13 @@ _CURES = {
 }
 
 
-def check(path: str | os.PathLike[str], endings: Sequence[str] = ENDINGS) -> None:
-    """Raise now what :func:`save` would raise later, and change nothing."""
-    _ending(path, endings)
+def check(path: str | os.PathLike[str], endings: Collection[str] = ENDINGS) -> None:
+    """Raise now what saving there would raise later, and change nothing."""
+    formats.ending_of(path, endings)
     with _draft(path) as (draft, _):
         # An empty file fits even on a full disk.
         draft.write(b"\0")
         draft.flush()
-
-
-def save(profile: Profile, path: str | os.PathLike[str]) -> None:
-    write(path, format_of(path).encode(profile))
 
 
 def write(path: str | os.PathLike[str], content: bytes) -> None:
@@ -56,19 +39,6 @@ def write(path: str | os.PathLike[str], content: bytes) -> None:
         draft.flush()
         os.fsync(draft.fileno())
         Path(draft.name).replace(destination)
-
-
-def format_of(path: str | os.PathLike[str]) -> ModuleType:
-    return importlib.import_module(f"beamprof.{_FORMATS[_ending(path, ENDINGS)]}")
-
-
-def _ending(path: str | os.PathLike[str], endings: Sequence[str]) -> str:
-    name = os.fspath(path)
-    for ending in endings:
-        if name.lower().endswith(ending):
-            return ending
-    choice = f"{', '.join(endings[:-1])} or {endings[-1]}"
-    raise UsageError(f"cannot tell the format of {name!r}. End it in {choice}")
 
 
 @contextlib.contextmanager

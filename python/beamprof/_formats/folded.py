@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from beamprof._analysis import grouping
 from beamprof._base.text import printable
-from beamprof._model.profile import Profile, Sample
+from beamprof._model.profile import Profile, tables_of
 
 if TYPE_CHECKING:
     from beamprof._analysis.comparison import Comparison
+    from beamprof._native import StackView, Tables
 
 # A separator, a comment's start, and a space that would be trimmed or would start a count.
 _SYNTAX = re.compile(r";|^[# ]| (?=[\d.]*$)")
@@ -28,13 +27,14 @@ def encode_comparison(comparison: Comparison) -> bytes:
 
 
 def lines(profile: Profile) -> list[str]:
-    counts = _counts(profile, grouping.whole_stack)
-    return [f"{stack} {count}" for stack, count in sorted(counts.items())]
+    found = counts(tables_of(profile), "native")
+    return [f"{stack} {count}" for stack, count in sorted(found.items())]
 
 
 def pairs(comparison: Comparison) -> list[tuple[str, int, int]]:
     """Each stack's counts, the old one scaled to the new recording's length and rate."""
-    old, new = (_counts(it, comparison.stack_of) for it in (comparison.before, comparison.after))
+    view: StackView = "native" if comparison.native else "erlang"
+    old, new = (counts(tables_of(it), view) for it in (comparison.before, comparison.after))
     scale = comparison.yardstick.periods[1] / comparison.yardstick.periods[0]
     result, exact, given = [], 0.0, 0
     for stack in sorted(old.keys() | new.keys()):
@@ -50,8 +50,12 @@ def field(function: str) -> str:
     return _SYNTAX.sub(lambda found: rf"\x{ord(found[0]):02X}", printable(function))
 
 
-def _counts(profile: Profile, stack_of: Callable[[Sample], grouping.Stack]) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for sample in profile.samples:
-        counts[";".join([field(it.function) for it in reversed(stack_of(sample))])] += sample.count
-    return counts
+def counts(tables: Tables, view: StackView) -> Counter[str]:
+    """By the text of each stack."""
+    columns = tables.columns(view)
+    fields = [field(frame["function"]) for frame in columns.frames()]
+    stacks = [";".join(map(fields.__getitem__, reversed(it))) for it in columns.stacks()]
+    found: Counter[str] = Counter()
+    for stack, count in zip(columns.row_stacks(), columns.row_counts(), strict=True):
+        found[stacks[stack]] += count
+    return found

@@ -5,74 +5,85 @@ from __future__ import annotations
 import functools
 import hashlib
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from beamprof import _native
+from beamprof._model.profile import Profile, tables_of
 
 if TYPE_CHECKING:
-    from beamprof._model.profile import Frame, Profile, Sample
-
-    _Group = tuple[Mapping[str, str | int], list[Sample]]
+    from beamprof._native import RawFrame
 
 _PID = "process.pid"
+
+_Attributes: TypeAlias = Mapping[str, str | int]
+# By the indices of a stack and of attributes: a count, and the times that are known.
+_Samples: TypeAlias = dict[tuple[int, tuple[int, ...]], tuple[int, list[int]]]
 
 
 def encode(profile: Profile) -> bytes:
     from opentelemetry.proto.collector.profiles.v1development import profiles_service_pb2
 
+    tables = tables_of(profile)
     request = profiles_service_pb2.ExportProfilesServiceRequest()
     dictionary = _Dictionary(request.dictionary)
-    for resource, samples in _by_resource(profile.samples):
+    for resource, samples in _by_resource(tables.columns(), dictionary):
         entry = request.resource_profiles.add()
         for key, value in resource.items():
             entry.resource.attributes.add(key=key, value=_any_value(value))
         scope = entry.scope_profiles.add(scope={"name": "beamprof", "version": _native.VERSION})
         message = scope.profiles.add()
-        _fill(message, dictionary, profile, samples)
+        _fill(message, dictionary, tables, samples)
         # The same for each attempt to send it, so that a receiver can tell a repeat.
         message.profile_id = hashlib.sha256(entry.SerializeToString()).digest()[:16]
     return bytes(request.SerializeToString())
 
 
-def _by_resource(samples: Iterable[Sample]) -> Iterable[_Group]:
-    groups: dict[Hashable, _Group] = {}
-    known: dict[Hashable, _Group] = {}
-    for sample in samples:
-        if not sample.count:
-            continue
-        resource, pid = sample.resource, sample.labels.get(_PID)
-        key = id(resource), pid
-        if key not in known:
-            if pid is not None and _PID not in resource:
-                resource = {**resource, _PID: pid}
-            known[key] = groups.setdefault(frozenset(resource.items()), (resource, []))
-        known[key][1].append(sample)
+def _by_resource(
+    columns: _native.Columns, dictionary: _Dictionary
+) -> Iterable[tuple[_Attributes, _Samples]]:
+    """In OTLP the pid of the VM is an attribute of the resource, and not of a sample."""
+    resources, label_sets = columns.resources(), columns.label_sets()
+    stack_index = dictionary.stack_indices(columns)
+    attribute_indices = functools.cache(lambda it: dictionary.labels(label_sets[it]))
+    groups: dict[Hashable, tuple[_Attributes, _Samples]] = {}
+
+    @functools.cache
+    def samples_of(position: int, pid: str | int | None) -> _Samples:
+        resource = resources[position]
+        if pid is not None and _PID not in resource:
+            resource = {**resource, _PID: pid}
+        return groups.setdefault(frozenset(resource.items()), (resource, {}))[1]
+
+    keys = columns.row_resources(), columns.row_stacks(), columns.row_label_sets()
+    rows = zip(*keys, columns.row_counts(), columns.row_times(), strict=True)
+    for resource, stack, labels, count, times in rows:
+        if count:
+            samples = samples_of(resource, label_sets[labels].get(_PID))
+            key = stack_index(stack), attribute_indices(labels)
+            equal = samples.get(key)
+            samples[key] = (equal[0] + count, equal[1] + times) if equal else (count, times)
     return groups.values()
 
 
-def _fill(message: Any, dictionary: _Dictionary, profile: Profile, samples: list[Sample]) -> None:
+def _fill(message: Any, dictionary: _Dictionary, tables: _native.Tables, samples: _Samples) -> None:
     message.sample_type.type_strindex = dictionary.strings["samples"]
     message.sample_type.unit_strindex = dictionary.strings["count"]
-    message.period_type.type_strindex = dictionary.strings[profile.mode]
-    message.period_type.unit_strindex = dictionary.strings["nanoseconds"]
-    message.period = profile.period_ns
-    message.time_unix_nano = first = profile.start_ns
-    message.duration_nano = profile.duration_ns
-    last = first + profile.duration_ns - 1
+    message.period_type.type_strindex = dictionary.strings[tables.mode]
+    message.period_type.unit_strindex = dictionary.strings[tables.unit]
+    message.period = tables.period
+    message.time_unix_nano = first = tables.start_ns
+    message.duration_nano = tables.duration_ns
+    last = first + tables.duration_ns - 1
 
-    # Timestamps alone are the one shape that both Pyroscope and devfiler count correctly.
-    has_times = last >= first and all(len(it.timestamps_ns) == it.count for it in samples)
-    equal: dict[tuple[int, tuple[int, ...]], list[Sample]] = {}
-    for sample in samples:
-        key = dictionary.stack(sample.stack), dictionary.labels(sample.labels)
-        equal.setdefault(key, []).append(sample)
+    # Timestamps alone are the one shape that both Pyroscope and devfiler count correctly. They
+    # must lie within the duration, which leaves out gaps.
+    has_times = all(len(times) == count for count, times in samples.values())
+    has_times &= last >= first and not tables.has_gaps
     add = message.samples.add
-    for (stack, attributes), group in equal.items():
+    for (stack, attributes), (count, times) in samples.items():
         if not has_times:
-            count = sum(sample.count for sample in group)
             add(stack_index=stack, attribute_indices=attributes, values=[count])
             continue
-        times = [time for sample in group for time in sample.timestamps_ns]
         times.sort()
         if times[0] < first or times[-1] > last:
             times = [min(max(time, first), last) for time in times]
@@ -97,11 +108,7 @@ class _Table(dict[Any, int]):
 
 
 class _Dictionary:
-    """The tables of a request.
-
-    An agent spends most of its time here. Hashing a frame is slow, and the samples of a recording
-    share their frames and labels, so those that were seen are known by their ``id``.
-    """
+    """The tables of a request."""
 
     def __init__(self, message: Any) -> None:
         message.string_table.append("")
@@ -122,50 +129,49 @@ class _Dictionary:
         )
         self._stacks = _Table(lambda it: add_stack(location_indices=it), ())
         self._locations = _Table(functools.partial(_add_location, message.location_table.add))
-        self._known_frames: dict[Hashable, int] = {}
-        self._known_labels: dict[int, tuple[int, ...]] = {}
 
-    def labels(self, labels: Mapping[str, str | int]) -> tuple[int, ...]:
-        if id(labels) not in self._known_labels:
-            indices = (self._attributes[pair] for pair in labels.items() if pair[0] != _PID)
-            self._known_labels[id(labels)] = tuple(sorted(indices))
-        return self._known_labels[id(labels)]
+    def labels(self, labels: _Attributes) -> tuple[int, ...]:
+        return tuple(sorted(self._attributes[it] for it in labels.items() if it[0] != _PID))
 
-    def stack(self, frames: tuple[Frame, ...]) -> int:
-        """A location is a real function, after those that were inlined into it.
+    def stack_indices(self, columns: _native.Columns) -> Callable[[int], int]:
+        """From a stack's index in the columns to its index here, where it is added at first use.
 
         Receivers refuse a frame type that they do not know, so a marker has that of the frame
         before it.
         """
-        known, locations = self._known_frames, []
-        start, kind = 0, "beam"
-        for end, frame in enumerate(frames, 1):
-            if frame.inlined and end < len(frames):
-                continue
-            key: Hashable = id(frame)
-            if frame.kind != "marker":
-                kind = frame.kind
-            if frame.kind == "marker" or end - start > 1:
-                key = (kind, *map(id, frames[start:end]))
-            if key not in known:
-                known[key] = self._location(kind, frames[start:end])
-            locations.append(known[key])
-            start = end
-        return self._stacks[tuple(locations)]
+        all_frames, locations = columns.frames(), columns.locations(first=0)
+        frames = [[all_frames[it] for it in location] for location in locations["frames"]]
+        kinds = [it[-1]["kind"] for it in frames]
+        markers = {location for location, kind in enumerate(kinds) if kind == "marker"}
+        as_kind = functools.cache(lambda location, kind: self._location(kind, frames[location]))
+        unmarked = functools.cache(lambda it: self._location(kinds[it], frames[it]))
 
-    def _location(self, kind: str, frames: tuple[Frame, ...]) -> int:
+        @functools.cache
+        def index(position: int) -> int:
+            stack = locations["stacks"][position]
+            if markers.isdisjoint(stack):
+                return self._stacks[tuple(map(unmarked, stack))]
+            kind, indices = "beam", []
+            for location in stack:
+                kind = kind if location in markers else kinds[location]
+                indices.append(as_kind(location, kind))
+            return self._stacks[tuple(indices)]
+
+        return index
+
+    def _location(self, kind: str, frames: list[RawFrame]) -> int:
         real, functions = frames[-1], self._functions
-        lines = [(functions[it.function, it.file or ""], it.line or 0) for it in frames]
-        mapping = self._mapping(real) if real.binary else 0
+        lines = [(functions[it["function"], it["file"] or ""], it["line"] or 0) for it in frames]
+        mapping = self._mapping(real) if real["binary"] else 0
         frame_type = self._attributes["profile.frame.type", kind]
-        return self._locations[(frame_type, mapping, real.address or 0, *lines)]
+        return self._locations[(frame_type, mapping, real["address"] or 0, *lines)]
 
-    def _mapping(self, frame: Frame) -> int:
-        key = [self.strings[frame.binary]]
-        if frame.binary_hash:
-            key.append(self._attributes["process.executable.build_id.htlhash", frame.binary_hash])
-        if frame.build_id:
-            key.append(self._attributes["process.executable.build_id.gnu", frame.build_id])
+    def _mapping(self, frame: RawFrame) -> int:
+        key = [self.strings[frame["binary"]]]
+        if binary_hash := frame["binary_hash"]:
+            key.append(self._attributes["process.executable.build_id.htlhash", binary_hash])
+        if build_id := frame["build_id"]:
+            key.append(self._attributes["process.executable.build_id.gnu", build_id])
         return self._mappings[tuple(key)]
 
 

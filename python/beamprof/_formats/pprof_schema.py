@@ -21,6 +21,17 @@ _MESSAGES: dict[str, list[tuple[str, int, str | list[str]]]] = {
         ("period_type", 11, "ValueType"),
         ("period", 12, "int64"),
         ("comment", 13, ["int64"]),
+        # beamprof's own, which other programs skip.
+        ("times", 1001, "Times"),
+        ("timeline", 1002, "bytes"),
+    ],
+    "Times": [
+        ("count", 1, "uint64"),
+        ("first_ms", 2, "uint64"),
+        ("checksum", 3, "uint64"),
+        ("gaps", 4, "bytes"),
+        ("rows", 5, "bytes"),
+        ("weights", 6, "bytes"),
     ],
     "ValueType": [("type", 1, "int64"), ("unit", 2, "int64")],
     "Sample": [("location_id", 1, ["uint64"]), ("value", 2, ["int64"]), ("label", 3, ["Label"])],

@@ -3,10 +3,9 @@
 import json
 from collections import Counter
 
-from beamprof._analysis import grouping
 from beamprof._base.text import printable
-from beamprof._model.profile import Profile
-from beamprof._reports import summary as _summary
+from beamprof._formats import captions
+from beamprof._model.profile import Profile, tables_of
 
 # It names the format. Nothing is fetched.
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
@@ -14,13 +13,17 @@ _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 
 def encode(profile: Profile) -> bytes:
     functions: dict[tuple[str, str | None], int] = {}
+    columns = tables_of(profile).columns("native")
+    names = [(it["function"], it["file"]) for it in columns.frames()]
+    numbered = [
+        tuple([functions.setdefault(names[it], len(functions)) for it in reversed(stack)])
+        for stack in columns.stacks()
+    ]
     counts: Counter[tuple[int, ...]] = Counter()
-    for sample in profile.samples:
-        frames = reversed(grouping.whole_stack(sample))
-        stack = [functions.setdefault((it.function, it.file), len(functions)) for it in frames]
-        counts[tuple(stack)] += sample.count
+    for stack, count in zip(columns.row_stacks(), columns.row_counts(), strict=True):
+        counts[numbered[stack]] += count
     stacks = sorted(counts)
-    name = f"Samples at {_summary.rate(profile)}: {_summary.time_sampled(profile)}"
+    name = f"Samples at {captions.rate(profile)}: {captions.amount_sampled(profile)}"
     document = {
         "$schema": _SCHEMA,
         "exporter": "beamprof",

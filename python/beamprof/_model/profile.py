@@ -1,13 +1,17 @@
-"""The result of a recording."""
+"""The result of a recording: a handle on its tables, and the samples that they stand for."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from dataclasses import InitVar, dataclass, field, fields
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
-from beamprof._base.errors import UsageError
+from beamprof._base.errors import InputError, UsageError
+from beamprof._base.paths import why_not
+from beamprof._model import formats
+from beamprof._model.attributes import Attributes
+from beamprof._native import Columns, Merger, Tables
 
 Names: TypeAlias = str | Iterable[str] | None
 
@@ -42,7 +46,16 @@ class Sample:
     resource: Mapping[str, str | int] = field(default_factory=dict)
     """The attributes of its VM, such as ``service.name``."""
     timestamps_ns: tuple[int, ...] = field(default=(), compare=False, repr=False)
-    """When it was seen, since the Unix epoch. Kept for a profile's first 500,000, and not saved."""
+    """When it was seen, since the Unix epoch. Past 500,000 in a profile they are thinned."""
+
+    def __post_init__(self) -> None:
+        for name in ("labels", "resource"):
+            given = getattr(self, name)
+            if type(given) is not Attributes and isinstance(given, Mapping):
+                object.__setattr__(self, name, Attributes.of(given))
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), tuple(getattr(self, it.name) for it in fields(self))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -72,9 +85,12 @@ class FunctionTime(NamedTuple):
     """Those that have it anywhere on the stack."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Profile:
-    """The samples of one recording."""
+    """The samples of one recording.
+
+    It has its samples or its tables, and makes the other when that is first asked for.
+    """
 
     samples: tuple[Sample, ...] = field(repr=False)
     counters: Counters
@@ -82,26 +98,56 @@ class Profile:
     """Since the Unix epoch."""
     duration_ns: int
     period_ns: int
-    """The time that one sample stands for."""
+    """What one sample stands for: nanoseconds, or in a growth profile bytes."""
     warnings: tuple[str, ...] = ()
-    mode: Literal["cpu", "wall"] = "cpu"
-    """Whether the samples stand for time on a CPU, or for time that passed."""
+    mode: Literal["cpu", "wall", "growth"] = "cpu"
+    """Whether the samples stand for time on a CPU, for time that passed, or for bytes."""
+    _timeline: InitVar[str] = ""
+    """Gaps, events and gauges, as JSON. It is no field, yet ``dataclasses.replace`` keeps it."""
 
-    # The modules that do the work need these classes, so each is imported where it is used.
+    def __post_init__(self, _timeline: str) -> None:
+        vars(self)["_timeline"] = _timeline
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> object:
+            if name != "samples" or "_tables" not in vars(self):
+                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            return vars(self).setdefault("samples", _samples_of(tables_of(self).columns()))
+
+    def __getstate__(self) -> dict[str, object]:
+        state = {"samples": self.samples, **vars(self)}
+        state.pop("_tables", None)
+        return state
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Profile:
         """Read a pprof file, gzipped or not, of up to 256 MiB once inflated."""
-        from beamprof._model import loading
-
-        return loading.load(path)
+        try:
+            return profile_of(Tables.load(path))
+        except OSError as error:
+            error.strerror = os.strerror(error.errno or 0)
+            cause = why_not(path, error, "Give the path of a saved profile that this user may read")
+        except InputError as error:
+            cause = str(error)
+        raise InputError(f"cannot read {os.fspath(path)!r}: {cause}")
 
     @staticmethod
     def merge(profiles: Iterable[Profile]) -> Profile:
-        """All their samples, at the lowest of their rates, over the time that they cover."""
-        from beamprof._model import merge
+        """All their samples, at the lowest of their rates, over the time that they cover.
 
-        return merge.merge(profiles)
+        They are taken one by one, so a generator can load more of them than fit in memory.
+        """
+        merger, only = Merger(), None
+        for place, profile in enumerate(profiles if isinstance(profiles, Iterable) else []):
+            if not isinstance(profile, Profile):
+                raise UsageError("merge takes a list of one or more profiles")
+            if only is not None:
+                merger.add(tables_of(only))
+            only = None if place else profile
+            if place:
+                merger.add(tables_of(profile))
+        return only or profile_of(merger.finish())
 
     def filter(
         self,
@@ -118,9 +164,20 @@ class Profile:
         :param function: one that is anywhere on the stack. The arity can be left out, and ``*``
             stands for any text.
         """
-        from beamprof._model import selection
-
-        return selection.select(self, predicate, process, activity, function)
+        if predicate is not None and not callable(predicate):
+            raise UsageError(
+                f"a predicate is a function of a sample, not {predicate!r}. "
+                "Give a name as process=, activity= or function="
+            )
+        process = _listed("process", process)
+        activity = _listed("activity", activity)
+        function = _listed("function", function)
+        whole = kept = tables_of(self)
+        if predicate is not None:
+            kept = kept.take([row for row, it in enumerate(self.samples) if predicate(it)])
+        if process or activity or function:
+            kept = kept.select(process=process, activity=activity, function=function)
+        return self if len(kept) == len(whole) else profile_of(kept)
 
     def top(self, limit: int | None = 10, *, native: bool = False) -> list[FunctionTime]:
         """The functions with the most samples of their own.
@@ -128,16 +185,70 @@ class Profile:
         A sample is charged to its innermost Erlang function, or without one to its activity, such
         as ``[scheduler]``. With ``native``, it is charged to its innermost frame of any kind.
         """
-        from beamprof._analysis import grouping
-
         if limit is not None and (type(limit) is not int or limit < 0):
             raise UsageError(f"a limit is a number of functions, or None for all, not {limit!r}")
-        stack_of = grouping.whole_stack if native else grouping.erlang_stack
-        found = grouping.functions(self.samples, stack_of)
-        return [FunctionTime(it.name, it.own, it.total) for it in found[:limit]]
+        found = tables_of(self).functions(native=bool(native), limit=limit and min(limit, 2**32))
+        return [FunctionTime(it["function"], it["own"], it["total"]) for it in found]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the profile atomically, in the format that the ending of ``path`` names."""
-        from beamprof._formats import files
+        formats.SAVERS[formats.ending_of(path)](self, path)
 
-        files.save(self, path)
+
+def tables_of(profile: Profile) -> Tables:
+    if "_tables" not in vars(profile):
+        try:
+            vars(profile)["_tables"] = Tables.of_samples(profile)
+        except UsageError:
+            raise
+        except (TypeError, ValueError, AttributeError) as error:
+            cause = f"{error}: {error.__cause__}" if error.__cause__ else error
+            raise UsageError(f"a member of this profile is not valid: {cause}") from None
+    tables: Tables = vars(profile)["_tables"]
+    return tables
+
+
+def profile_of(tables: Tables) -> Profile:
+    profile = object.__new__(Profile)
+    vars(profile).update(
+        counters=Counters(**tables.counters),
+        start_ns=tables.start_ns,
+        duration_ns=tables.duration_ns,
+        period_ns=tables.period,
+        warnings=tuple(tables.warnings),
+        mode=tables.mode,
+        _timeline=tables.timeline,
+        _tables=tables,
+    )
+    return profile
+
+
+def frames_of(columns: Columns) -> list[Frame]:
+    return [Frame(**it) for it in columns.frames()]
+
+
+def _samples_of(columns: Columns) -> tuple[Sample, ...]:
+    frames = frames_of(columns)
+    stacks = [tuple(map(frames.__getitem__, it)) for it in columns.stacks()]
+    label_sets = list(map(Attributes.of, columns.label_sets()))
+    resources = list(map(Attributes.of, columns.resources()))
+    return tuple(
+        map(
+            Sample,
+            map(stacks.__getitem__, columns.row_stacks()),
+            map(label_sets.__getitem__, columns.row_label_sets()),
+            columns.row_counts(),
+            map(resources.__getitem__, columns.row_resources()),
+            map(tuple, columns.row_times()),
+        )
+    )
+
+
+def _listed(what: str, given: Names) -> list[str] | None:
+    if given is None:
+        return None
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not names or not all(isinstance(name, str) and name for name in names):
+        raise UsageError(f"the {what} must be one name or several, not {given!r}")
+    # A command line can hold bytes that are no text, and no name in a profile does.
+    return [name.encode(errors="replace").decode() for name in names]

@@ -47,14 +47,13 @@ def describe(pid: int) -> Vm:
 
 
 def from_native(raw: RawVm) -> Vm:
-    pid, started_ns, node, otp_release, executable, cgroups = raw
     return Vm(
-        pid=pid,
-        node=node,
-        otp_release=otp_release,
-        executable=executable,
-        container_id=container_id(cgroups or ""),
-        instance_id=_instance_id(pid, started_ns),
+        pid=raw["pid"],
+        node=raw["node"],
+        otp_release=raw["otp_release"],
+        executable=raw["executable"],
+        container_id=container_id(raw["cgroups"] or ""),
+        instance_id=_instance_id(raw["pid"], raw["started_ns"]),
     )
 
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use beamprof_erts::census::{Census, Names, ProcessTable, Reader, Wanted};
+use beamprof_erts::census::{Census, ProcessTable, Reader, Wanted};
 use beamprof_process::LiveProcess;
+use beamprof_profile::Labels;
 use beamprof_ptrace::sample_clock;
 
 use super::{Dump, Dumper};
@@ -41,7 +42,7 @@ impl Dump {
 
 pub struct Mailbox {
     pub pid: String,
-    pub names: Option<Arc<Names>>,
+    pub names: Option<Arc<Labels>>,
     pub length: u64,
 }
 

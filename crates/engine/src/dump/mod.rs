@@ -10,14 +10,14 @@ pub use beamprof_erts::census::Reading;
 use beamprof_erts::census::{Census, ProcessTable, SchedulerKind, Status, Wanted};
 use beamprof_erts::{Activity, Layout};
 use beamprof_process::AddressSpace;
-use beamprof_profile::Frame;
+use beamprof_profile::{Frame, labels};
 use beamprof_ptrace::{RawSample, sample_clock};
 use foldhash::HashMap;
 
 pub use self::core_file::CoreProblem;
 pub use self::live::{Mailbox, Mailboxes};
 pub use self::order::{Group, Order};
-use crate::inspect::filter::ProcessFilter;
+use crate::inspect::filter::{self, ProcessFilter};
 use crate::inspect::{self, Inspector, Plan, Seen, Threads};
 use crate::sources::backend::Backend;
 use crate::symbols::Symbols;
@@ -100,11 +100,19 @@ impl<P: AddressSpace> Dumper<P> {
 
     fn work(&mut self, sample: &RawSample) -> Work {
         let look = inspect::look(&mut self.vm, &mut self.shared, sample);
-        let (process, name) = look.identity.map(|it| (it.pid, it.name)).unzip();
+        let pid = || {
+            self.vm
+                .resolver
+                .layout()
+                .pid_text(sample.view().header.process_id)
+                .into()
+        };
         Work {
             activity: look.activity,
-            process,
-            name: name.flatten(),
+            process: look.names.is_some().then(pid),
+            name: look
+                .names
+                .and_then(|it| it.text(labels::NAME).map(Into::into)),
             stack: self.stacks.index(look.frames.into()),
         }
     }
@@ -182,7 +190,7 @@ impl<P: AddressSpace> Dumper<P> {
         let take = |layout: &Layout, Seen { reading, stack, .. }| {
             let is_whole = stack.is_some() && reading.names.is_some() && census.has_sizes(&reading);
             incomplete += usize::from(!is_whole && reading.status != Status::Exiting);
-            if filter.keeps_reading(layout, &reading) {
+            if filter::keeps(filter, layout, &reading, stack.as_deref()) {
                 let stack = stack.map(|it| self.stacks.index(it));
                 processes.push(Reading { stack, ..reading });
             }

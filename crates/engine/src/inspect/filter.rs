@@ -1,50 +1,35 @@
-use std::sync::Arc;
+//! Asks the profile's filter of processes about what the engine has: readings and unnamed frames.
 
 use beamprof_erts::Layout;
 use beamprof_erts::census::Reading;
-use beamprof_profile::Labels;
+pub use beamprof_profile::ProcessFilter;
 
-/// The Erlang processes that a recording is narrowed to. Without any, all samples are kept.
-pub struct ProcessFilter(Vec<String>);
+use crate::unwinding::RawFrame;
 
-impl ProcessFilter {
-    pub fn new(wanted: &[String]) -> Self {
-        // A shell takes angle brackets for itself, and Elixir writes names and pids its own way.
-        let spellings = wanted.iter().flat_map(|text| {
-            let bare = ["#PID", "Elixir.", ":"]
-                .iter()
-                .find_map(|prefix| text.strip_prefix(prefix));
-            [text.clone(), format!("<{text}>")]
-                .into_iter()
-                .chain(bare.map(str::to_owned))
-        });
-        Self(spellings.collect())
+/// The name of the outermost frame, if that will be an Erlang function.
+pub fn outermost_function(stack: &[RawFrame]) -> Option<&str> {
+    match stack.last()? {
+        RawFrame::Erlang(location) => Some(&location.function),
+        RawFrame::NativeFunction(name) => Some(name),
+        RawFrame::Native { bif, .. } => bif.as_deref(),
+        _ => None,
     }
+}
 
-    pub fn keeps_all(&self) -> bool {
-        self.0.is_empty()
-    }
+pub fn keeps(
+    filter: &ProcessFilter,
+    layout: &Layout,
+    reading: &Reading,
+    stack: Option<&[RawFrame]>,
+) -> bool {
+    let outermost = stack.and_then(outermost_function);
+    filter.keeps_all()
+        || (reading.names.as_ref()).is_some_and(|it| filter.keeps(it, outermost))
+        || filter.wants(&layout.pid_text(reading.id))
+}
 
-    pub fn keeps(&self, labels: &Labels) -> bool {
-        self.keeps_all()
-            || self.wants([&labels.erlang_pid])
-            || self.wants([&labels.name, &labels.label, &labels.initial_call])
-    }
-
-    pub fn keeps_reading(&self, layout: &Layout, reading: &Reading) -> bool {
-        let names = reading.names.as_deref();
-        self.keeps_all()
-            || names.is_some_and(|it| self.wants([&it.name, &it.label, &it.initial_call]))
-            || self.0.contains(&layout.pid_text(reading.id))
-    }
-
-    /// Also true while its names are not known.
-    pub fn may_keep(&self, layout: &Layout, reading: &Reading) -> bool {
-        reading.names.is_none() || self.keeps_reading(layout, reading)
-    }
-
-    fn wants<const COUNT: usize>(&self, names: [&Option<Arc<str>>; COUNT]) -> bool {
-        let mut names = names.into_iter().flatten();
-        names.any(|name| self.0.iter().any(|wanted| **wanted == **name))
-    }
+/// Also true while what would decide it is not known.
+pub fn may_keep(filter: &ProcessFilter, layout: &Layout, reading: &Reading) -> bool {
+    reading.names.as_ref().is_none_or(|it| filter.may_keep(it))
+        || filter.wants(&layout.pid_text(reading.id))
 }

@@ -9,9 +9,10 @@ mod threads;
 use std::io;
 use std::sync::Arc;
 
-use beamprof_erts::census::{Batch, Census, Names, Reader, Reading, Status, Wanted};
-use beamprof_erts::{Activity, Identity, Layout};
+use beamprof_erts::census::{Batch, Census, Reader, Reading, Status, Wanted};
+use beamprof_erts::{Activity, Layout};
 use beamprof_process::AddressSpace;
+use beamprof_profile::Labels;
 use beamprof_ptrace::RawSample;
 
 pub use self::threads::Threads;
@@ -41,7 +42,8 @@ pub struct Look {
     pub frames: Vec<RawFrame>,
     pub erlang_frames: Vec<RawFrame>,
     pub activity: Activity,
-    pub identity: Option<Identity>,
+    /// Those of the process that it runs.
+    pub names: Option<Arc<Labels>>,
 }
 
 pub struct Plan {
@@ -83,7 +85,7 @@ impl Inspector {
             let batch = reader.read(&mut vm.resolver, addresses, self.plan.wanted);
             unreadable += batch.unreadable;
             let layout = vm.resolver.layout();
-            for seen in all_seen(batch).filter(|it| filter.may_keep(layout, &it.reading)) {
+            for seen in all_seen(batch).filter(|it| filter::may_keep(filter, layout, &it.reading)) {
                 if self.is_settled(&seen, 0) {
                     take(layout, seen);
                 } else {
@@ -100,7 +102,7 @@ impl Inspector {
             self.catch_running(vm, shared, &mut unsettled, &mut refused, round);
             unsettled = self.read_again(vm, unsettled, round);
             let layout = vm.resolver.layout();
-            unsettled.retain(|it| filter.may_keep(layout, &it.reading));
+            unsettled.retain(|it| filter::may_keep(filter, layout, &it.reading));
             let settled = unsettled.extract_if(.., |it| self.is_settled(it, round));
             settled.for_each(|seen| take(layout, seen));
         }
@@ -149,12 +151,8 @@ impl Inspector {
                 (_, true) => Status::Collecting,
                 _ => Status::Running,
             };
-            if let Some(identity) = look.identity.filter(|_| header.identity_is_partial == 0) {
-                seen.reading.names = Some(Arc::new(Names {
-                    name: identity.name,
-                    label: identity.label,
-                    initial_call: identity.initial_call,
-                }));
+            if let Some(names) = look.names.filter(|_| header.identity_is_partial == 0) {
+                seen.reading.names = Some(names);
             }
             seen.stack = Some(match self.plan.native_frames {
                 true => look.frames.into(),
@@ -236,7 +234,7 @@ pub fn look<P: AddressSpace>(vm: &mut Vm<P>, shared: &mut Shared, sample: &RawSa
             .filter(|frame| *frame != RawFrame::SharedCode)
             .collect(),
         activity,
-        identity: vm.resolver.identity(&vm.process, &sample),
+        names: vm.resolver.process_labels(&vm.process, &sample),
     }
 }
 

@@ -12,7 +12,7 @@ use beamprof_profile::VmInfo;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
 
 use crate::Error;
-use crate::recording::cut::Cut;
+use crate::recording::raw_profile::RawProfile;
 use crate::recording::recorder::Recorder;
 use crate::vm::follow::Follower;
 
@@ -33,9 +33,9 @@ pub struct Status {
 }
 
 pub enum Request {
-    Cut {
+    Snapshot {
         reset: bool,
-        reply: SyncSender<Result<Cut, Error>>,
+        reply: SyncSender<Result<RawProfile, Error>>,
     },
     Stop,
 }
@@ -89,8 +89,8 @@ pub struct Drain {
 }
 
 impl Drain {
-    /// Gives the last cut.
-    pub fn run(mut self, link: &Link, requests: Receiver<Request>) -> Result<Cut, Error> {
+    /// Gives the last profile.
+    pub fn run(mut self, link: &Link, requests: Receiver<Request>) -> Result<RawProfile, Error> {
         // Also if this thread panics, so that nobody waits for it in vain.
         let _ended = Ended(link);
         let (mut batch_end, mut awaits_samples) = (None, false);
@@ -119,12 +119,12 @@ impl Drain {
             }
         }
         self.recorder.stop();
-        let cut = self.recorder.cut(true);
+        let profile = self.recorder.snapshot(true);
         *link.status() = Status {
             vms: Vec::new(),
             ..self.recorder.status()
         };
-        cut
+        profile
     }
 
     fn has_work(&self) -> bool {
@@ -181,13 +181,13 @@ impl Drain {
     fn answer(&mut self, link: &Link, requests: &Receiver<Request>) -> bool {
         link.wake.clear();
         for request in requests.try_iter() {
-            let Request::Cut { reset, reply } = request else {
+            let Request::Snapshot { reset, reply } = request else {
                 return false;
             };
-            let cut = self.recorder.cut(reset);
+            let profile = self.recorder.snapshot(reset);
             link.publish(self.recorder.status());
             // The caller waits for it.
-            let _ = reply.send(cut);
+            let _ = reply.send(profile);
         }
         true
     }

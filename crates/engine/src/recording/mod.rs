@@ -1,10 +1,9 @@
 //! A recording, as its callers see it.
 
-mod cut;
 pub mod drain;
-mod labels;
+pub mod labels;
+pub mod raw_profile;
 mod recorder;
-pub mod stretch;
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::mpsc::{self, Sender};
@@ -13,11 +12,10 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use beamprof_process::LiveProcess;
-use beamprof_profile::Profile;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use crate::recording::cut::Cut;
 use crate::recording::drain::{Drain, Event, Link, Request, Status};
+use crate::recording::raw_profile::{RawProfile, Snapshot};
 use crate::recording::recorder::{Attempt, Recorder};
 use crate::symbols::kernel::KernelSymbols;
 use crate::vm::follow::Follower;
@@ -94,7 +92,7 @@ impl Preparation {
             kernel_symbols: Mutex::default(),
             outcome: Mutex::new(Outcome {
                 thread: Some(thread.map_err(failed)?),
-                last_cut: None,
+                last_profile: None,
             }),
         })
     }
@@ -111,17 +109,17 @@ pub struct Recording {
 }
 
 struct Outcome {
-    thread: Option<JoinHandle<Result<Cut, Error>>>,
-    last_cut: Option<Cut>,
+    thread: Option<JoinHandle<Result<RawProfile, Error>>>,
+    last_profile: Option<RawProfile>,
 }
 
 impl Outcome {
     /// Waits for the thread to end.
-    fn last_cut(&mut self) -> Result<&mut Cut, Error> {
+    fn last_profile(&mut self) -> Result<&mut RawProfile, Error> {
         if let Some(Ok(result)) = self.thread.take().map(JoinHandle::join) {
-            self.last_cut = Some(result?);
+            self.last_profile = Some(result?);
         }
-        self.last_cut.as_mut().ok_or_else(|| Error::System {
+        self.last_profile.as_mut().ok_or_else(|| Error::System {
             action: "finish the profile",
             source: std::io::Error::other("the sampling thread failed"),
         })
@@ -150,30 +148,30 @@ impl Recording {
     }
 
     /// The samples since the start or the last reset, also after the end.
-    pub fn snapshot(&self, reset: bool) -> Result<Profile, Error> {
+    pub fn snapshot(&self, reset: bool) -> Result<Snapshot, Error> {
         let (reply, answer) = mpsc::sync_channel(1);
-        self.send(Request::Cut { reset, reply });
-        if let Ok(cut) = answer.recv() {
-            return Ok(self.symbolize(&cut?));
+        self.send(Request::Snapshot { reset, reply });
+        if let Ok(raw) = answer.recv() {
+            return Ok(self.symbolize(&raw?));
         }
         let mut outcome = self.outcome.lock().unwrap_or_else(PoisonError::into_inner);
-        let cut = outcome.last_cut()?;
-        let profile = self.symbolize(cut);
+        let raw = outcome.last_profile()?;
+        let profile = self.symbolize(raw);
         if reset {
-            *cut = cut.empty_successor();
+            *raw = raw.successor();
         }
         Ok(profile)
     }
 
-    fn symbolize(&self, cut: &Cut) -> Profile {
+    fn symbolize(&self, raw: &RawProfile) -> Snapshot {
         let kernel_symbols = self.kernel_symbols.lock();
-        cut.symbolize(&mut kernel_symbols.unwrap_or_else(PoisonError::into_inner))
+        raw.symbolize(&mut kernel_symbols.unwrap_or_else(PoisonError::into_inner))
     }
 
     pub fn stop(&self) -> Result<(), Error> {
         self.send(Request::Stop);
         let mut outcome = self.outcome.lock().unwrap_or_else(PoisonError::into_inner);
-        outcome.last_cut().map(drop)
+        outcome.last_profile().map(drop)
     }
 
     /// A request to a thread that has ended is dropped.

@@ -1,17 +1,17 @@
 //! The state of a recording: its VMs and their samples so far.
 
-use std::collections::BTreeSet;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use beamprof_erts::LayoutError;
-use beamprof_profile::{Labels, Mode};
+use beamprof_profile::labels::ACTIVITY;
+use beamprof_profile::{Mode, ValueType};
 use beamprof_ptrace::sample_clock;
 use beamprof_unwind::SampleView;
 
-use crate::inspect::filter::ProcessFilter;
-use crate::recording::cut::Cut;
+use crate::inspect::filter::{ProcessFilter, outermost_function};
 use crate::recording::drain::Status;
-use crate::recording::stretch::Stretch;
+use crate::recording::labels;
+use crate::recording::raw_profile::RawProfile;
 use crate::sources::backend::Backend;
 use crate::sources::wall::{Scene, WallClock};
 use crate::unwinding;
@@ -25,15 +25,14 @@ const MAX_BATCHES_IN_QUEUE: usize = 32;
 
 pub struct Recorder {
     shared: Shared,
-    /// In nanoseconds.
-    period: u64,
+    value_type: ValueType,
     wall: Option<WallClock>,
     pub vms: Vec<Vm>,
     /// How many VMs were ever attached.
     attached: u32,
     filter: ProcessFilter,
-    stretch: Stretch,
-    /// Samples that were taken and lost before this stretch.
+    profile: RawProfile,
+    /// Samples that were taken and lost before this profile.
     earlier: (u64, u64),
 }
 
@@ -49,15 +48,19 @@ impl Recorder {
         let (period, (backend, notice)) = (options.period()?, options.backend()?);
         let mut shared = Shared::new(backend);
         shared.warnings.extend(notice);
+        let value_type = ValueType {
+            mode: options.mode,
+            period,
+        };
         let may_pause = options.sampler != SamplerChoice::Ebpf;
         Ok(Self {
             shared,
-            period,
+            value_type,
             wall: (options.mode == Mode::Wall).then(|| WallClock::new(period, may_pause)),
             vms: Vec::new(),
             attached: 0,
             filter: ProcessFilter::new(&options.processes),
-            stretch: Stretch::default(),
+            profile: RawProfile::new(value_type, 0),
             earlier: (0, 0),
         })
     }
@@ -98,19 +101,19 @@ impl Recorder {
     pub fn start(&mut self) -> Result<(), Error> {
         if let Some((wall, mut scene, _)) = self.wall_clock() {
             wall.start(&mut scene);
-            self.period = wall.pace.period;
+            self.value_type.period = wall.pace.period;
         }
-        self.stretch.start = sample_clock();
+        self.profile = RawProfile::new(self.value_type, sample_clock());
         self.shared.backend.start()
     }
 
-    fn wall_clock(&mut self) -> Option<(&mut WallClock, Scene<'_>, &mut Stretch)> {
+    fn wall_clock(&mut self) -> Option<(&mut WallClock, Scene<'_>, &mut RawProfile)> {
         let scene = Scene {
             vms: &mut self.vms,
             shared: &mut self.shared,
             filter: &self.filter,
         };
-        Some((self.wall.as_mut()?, scene, &mut self.stretch))
+        Some((self.wall.as_mut()?, scene, &mut self.profile))
     }
 
     pub fn wake_on_samples(&mut self, wanted: bool) {
@@ -132,8 +135,8 @@ impl Recorder {
     }
 
     pub fn tick_if_due(&mut self) {
-        if let Some((wall, mut scene, stretch)) = self.wall_clock() {
-            wall.tick_if_due(&mut scene, stretch);
+        if let Some((wall, mut scene, profile)) = self.wall_clock() {
+            wall.tick_if_due(&mut scene, profile);
         }
     }
 
@@ -143,7 +146,7 @@ impl Recorder {
 
     pub fn status(&self) -> Status {
         Status {
-            samples: self.earlier.0 + self.stretch.counters.samples,
+            samples: self.earlier.0 + self.profile.sample_count(),
             attached: self.attached,
             vms: self.vms.iter().map(|vm| vm.info.clone()).collect(),
         }
@@ -160,24 +163,25 @@ impl Recorder {
             .collect();
         samples.sort_by_key(|sample| (sample.header.vm, sample.header.time));
 
-        self.stretch.counters.lost += (records.len() - samples.len()) as u64;
+        self.profile.lost += (records.len() - samples.len()) as u64;
         for samples in samples.chunk_by(|first, second| first.header.vm == second.header.vm) {
             let Some(vm) = self.vms.iter_mut().find(|vm| vm.id == samples[0].header.vm) else {
-                self.stretch.counters.lost += samples.len() as u64;
+                self.profile.lost += samples.len() as u64;
                 continue;
             };
             if let Err(error) = vm.begin_batch(samples, &mut self.shared) {
                 self.shared.warnings.insert(error.to_string());
             }
             for sample in samples {
-                let labels = super::labels::labels(vm, sample);
-                if self.filter.keeps(&labels) {
-                    let (frames, activity) = unwinding::stack(vm, &self.shared.files, sample);
-                    let labels = Labels {
-                        activity: Some(activity.name()),
-                        ..labels
-                    };
-                    self.stretch.add(&frames, &labels, sample.header.time, 1);
+                let labels = labels::of_sample(vm, sample);
+                if !self.filter.may_keep(&labels) {
+                    continue;
+                }
+                let (frames, activity) = unwinding::stack(vm, &self.shared.files, sample);
+                if self.filter.keeps(&labels, outermost_function(&frames)) {
+                    let labels = labels.with(ACTIVITY, activity.name());
+                    self.profile
+                        .add(vm.id, &frames, &labels, sample.header.time, 1);
                 }
             }
         }
@@ -199,7 +203,7 @@ impl Recorder {
             .vms
             .extract_if(.., |vm| exited.contains(&vm.process.pid()))
         {
-            self.stretch.exited_vms.insert(vm.id, vm.info.clone());
+            self.profile.vms.insert(vm.id, vm.info.clone());
             vm.detach(&mut self.shared);
         }
         exited
@@ -214,38 +218,30 @@ impl Recorder {
         first > 0
     }
 
-    /// With `reset`, the next cut starts where this one ends.
-    pub fn cut(&mut self, reset: bool) -> Result<Cut, Error> {
+    /// With `reset`, the next profile starts where this one ends.
+    pub fn snapshot(&mut self, reset: bool) -> Result<RawProfile, Error> {
         self.drain_all();
         let lost = self.shared.backend.lost()?;
-        let (now, end) = (SystemTime::now(), sample_clock());
-        let files = self.shared.files.all();
-        let newly_lost = lost - self.earlier.1;
-        let notice = self.wall.as_ref().and_then(WallClock::notice);
-        let (mut stretch, mut warnings) = if reset {
-            self.earlier = (self.status().samples, lost);
-            self.reset(end)
+        self.profile.end_at(sample_clock());
+        let mut profile = if reset {
+            let next = self.profile.successor();
+            std::mem::replace(&mut self.profile, next)
         } else {
-            (self.stretch.clone(), self.shared.warnings.clone())
+            self.profile.clone()
         };
-        warnings.extend(notice);
-        stretch.counters.lost += newly_lost;
-        let duration = Duration::from_nanos(end - stretch.start);
-        let running = self.vms.iter().map(|vm| (vm.id, vm.info.clone()));
-        Ok(Cut {
-            start: now - duration,
-            duration,
-            period: Duration::from_nanos(self.period),
-            mode: self.wall.as_ref().map_or(Mode::Cpu, |_| Mode::Wall),
-            samples: stretch.samples,
-            counters: stretch.counters,
-            warnings,
-            vms: stretch.exited_vms.into_iter().chain(running).collect(),
-            files,
-        })
+        profile.lost += lost - self.earlier.1;
+        profile.files = self.shared.files.all();
+        profile.warnings = self.shared.warnings.clone();
+        (profile.warnings).extend(self.wall.as_ref().and_then(WallClock::notice));
+        (profile.vms).extend(self.vms.iter().map(|vm| (vm.id, vm.info.clone())));
+        if reset {
+            self.earlier = (self.earlier.0 + profile.sample_count(), lost);
+            self.reset();
+        }
+        Ok(profile)
     }
 
-    fn reset(&mut self, start: u64) -> (Stretch, BTreeSet<String>) {
+    fn reset(&mut self) {
         let used = self.vms.iter().flat_map(Vm::file_ids).collect();
         let Shared {
             backend,
@@ -254,16 +250,9 @@ impl Recorder {
             ..
         } = &mut self.shared;
         files.keep_only(&used, backend);
+        warnings.clear();
         if let Some(wall) = &mut self.wall {
             wall.pace.reset();
         }
-        let next = Stretch {
-            start,
-            ..Stretch::default()
-        };
-        (
-            std::mem::replace(&mut self.stretch, next),
-            std::mem::take(warnings),
-        )
     }
 }

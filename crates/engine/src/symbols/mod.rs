@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, PoisonError};
 
 use beamprof_elf::Symbolizer;
-use beamprof_profile::{Frame, FrameKind};
+use beamprof_profile::{Frame, FrameKind, marks};
 
 use crate::symbols::files::NativeFile;
 use crate::symbols::kernel::KernelSymbols;
@@ -94,12 +94,10 @@ impl Symbols {
             },
             RawFrame::NativeFunction(name) => Frame::named(FrameKind::Beam, name.clone()),
             RawFrame::SharedCode => Frame::named(FrameKind::Native, "[jit runtime]"),
-            RawFrame::Unknown => Frame::named(FrameKind::Marker, "[unknown]"),
-            RawFrame::Other => Frame::named(FrameKind::Marker, "[other stacks]"),
-            RawFrame::Truncated => Frame::named(FrameKind::Marker, "[truncated]"),
-            RawFrame::Failed(reason) => {
-                Frame::named(FrameKind::Marker, format!("[unwind failed: {reason}]"))
-            }
+            RawFrame::Unknown => Frame::named(FrameKind::Marker, marks::UNKNOWN),
+            RawFrame::Other => Frame::named(FrameKind::Marker, marks::OTHER_STACKS),
+            RawFrame::Truncated => Frame::named(FrameKind::Marker, marks::TRUNCATED),
+            RawFrame::Failed(reason) => Frame::named(FrameKind::Marker, marks::failed(reason)),
         };
         vec![frame]
     }
@@ -132,7 +130,8 @@ fn name_native(file: &NativeFile, symbolizer: &Symbolizer, address: u64) -> Name
     let frames = found.into_iter().enumerate().map(|(index, source)| Frame {
         file: source.file.map(Into::into),
         line: source.line,
-        code: Some((file.info.clone(), address)),
+        binary: Some(file.info.clone()),
+        address: Some(address),
         inlined: index < outermost,
         ..Frame::named(FrameKind::Native, source.function.unwrap_or_else(by_offset))
     });

@@ -13,7 +13,7 @@ use self::heap::HeapFields;
 use self::mailbox::QueueFields;
 use self::process::Process;
 pub use self::process::Status;
-pub use self::reader::{Batch, Names, Reader, Reading, Wanted};
+pub use self::reader::{Batch, Reader, Reading, Wanted};
 pub use self::schedulers::{SchedulerKind, SchedulerState};
 pub use self::table::{Entry, Listing, ProcessTable};
 use crate::Layout;

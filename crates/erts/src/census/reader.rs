@@ -5,14 +5,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use beamprof_process::{Memory, Pages, WordReader};
+use beamprof_profile::Labels;
 use beamprof_unwind::{SampleView, Steps, Unwinder, VmLayout, drive};
 use bytemuck::Zeroable;
 use foldhash::HashMap;
 
 use super::process::Process;
 use super::{Census, Status};
+use crate::identity::SharedLabels;
 use crate::layout::ProcessFields;
-use crate::{Layout, Resolver, Stack, label, notation};
+use crate::{Layout, Resolver, Stack};
 
 /// Each follows one more pointer for all processes together. After them, each goes on alone.
 const SHARED_ROUNDS: usize = 5;
@@ -26,13 +28,6 @@ pub struct Wanted {
     pub heap: bool,
 }
 
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Names {
-    pub name: Option<Arc<str>>,
-    pub label: Option<Arc<str>>,
-    pub initial_call: Option<Arc<str>>,
-}
-
 /// One process. What was not wanted, or changed while it was read, is `None`.
 #[derive(Clone)]
 pub struct Reading {
@@ -40,7 +35,7 @@ pub struct Reading {
     /// Its pid term.
     pub id: u64,
     pub status: Status,
-    pub names: Option<Arc<Names>>,
+    pub names: Option<Arc<Labels>>,
     pub mailbox: Option<u64>,
     pub heap_bytes: Option<u64>,
     pub reductions: Option<u64>,
@@ -73,7 +68,7 @@ pub struct Reader<'a> {
     unwinder: Box<Unwinder>,
     samples: Vec<u64>,
     /// By name and initial call, for processes without a label.
-    names: HashMap<(u64, [u64; 3]), Arc<Names>>,
+    names: SharedLabels,
 }
 
 impl<'a> Reader<'a> {
@@ -84,7 +79,7 @@ impl<'a> Reader<'a> {
             pages: Pages::new(memory),
             unwinder: Box::new(Unwinder::zeroed()),
             samples: Vec::new(),
-            names: HashMap::default(),
+            names: SharedLabels::default(),
         }
     }
 
@@ -245,28 +240,9 @@ impl<'a> Reader<'a> {
         findings
     }
 
-    fn names(&mut self, resolver: &mut Resolver, sample: &SampleView) -> Option<Arc<Names>> {
-        let header = Some(sample.header).filter(|it| it.identity_is_partial == 0)?;
-        let key = (header.registered_name, header.initial_call);
-        if let Some(known) = self.names.get(&key).filter(|_| header.label == 0) {
-            return Some(known.clone());
-        }
-        let (memory, Resolver { layout, atoms, .. }) = (self.memory, resolver);
-        let name = match header.registered_name {
-            0 => None,
-            atom => Some(notation::process_name(&atoms.text(memory, atom)?).into()),
-        };
-        let names = Arc::new(Names {
-            name,
-            label: (header.label != 0).then(|| {
-                label::text(memory, layout, atoms, header.label, sample.label_parts).into()
-            }),
-            initial_call: atoms.function_name(memory, header.initial_call, None),
-        });
-        if header.label == 0 {
-            self.names.insert(key, names.clone());
-        }
-        Some(names)
+    fn names(&mut self, resolver: &mut Resolver, sample: &SampleView) -> Option<Arc<Labels>> {
+        let Resolver { layout, atoms, .. } = resolver;
+        self.names.of(self.memory, layout, atoms, sample)
     }
 
     fn mailbox(&self, process: &Process, findings: &Findings, was_still: bool) -> Option<u64> {

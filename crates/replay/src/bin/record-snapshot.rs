@@ -9,6 +9,7 @@ use beamprof_elf::{Binary, UnwindTable};
 use beamprof_engine::Target;
 use beamprof_erts::{Layout, Resolver};
 use beamprof_process::{LiveProcess, ThreadRegisters};
+use beamprof_profile::labels::PID;
 use beamprof_ptrace::{Thread, pause_from_this_thread};
 use beamprof_replay::{
     OracleFrame, RecordedMemory, RecordingMemory, RecordingTables, Snapshot, Stop, Workload, unwind,
@@ -138,7 +139,7 @@ impl Recorder<'_> {
         };
         let stacks = RecordingMemory::new(self.process);
         let unwound = unwind(&self.layout, &self.tables, &stop, &stacks, &self.names);
-        (*unwound.identity?.pid == request.pid).then(|| Stop {
+        (unwound.labels?.text(PID)? == request.pid).then(|| Stop {
             memory: stacks.finish(),
             ..stop
         })

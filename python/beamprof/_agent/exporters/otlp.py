@@ -11,7 +11,8 @@ from beamprof._agent.config.model import Config
 from beamprof._agent.log import Reporter, log
 from beamprof._base.errors import ConfigError, ExportError
 from beamprof._formats import otlp
-from beamprof._model.profile import Profile, Sample
+from beamprof._model.profile import Profile, Sample, profile_of, tables_of
+from beamprof._native import Tables
 
 # Pyroscope refuses a profile with more.
 _MAX_DISTINCT_SAMPLES = 16_000
@@ -89,8 +90,8 @@ class Client:
 
     def requests(self, profile: Profile) -> Iterator[Request]:
         """Each is of one VM, as a receiver says how many profiles it rejects, but not which."""
-        for _, samples in otlp._by_resource(profile.samples):
-            yield from self._requests(profile, tuple(samples))
+        for tables in tables_of(profile).by_resource():
+            yield from self._requests(tables)
 
     def send(self, request: bytes) -> None:
         self._read(self._transport.send(request))
@@ -114,22 +115,23 @@ class Client:
             ) from None
         return GrpcTransport(endpoint, config, self._quote)
 
-    def _requests(self, profile: Profile, samples: tuple[Sample, ...]) -> Iterator[Request]:
-        if not samples:
+    def _requests(self, tables: Tables) -> Iterator[Request]:
+        if not tables.total:
             return
-        pieces = math.ceil(len(samples) / _MAX_DISTINCT_SAMPLES)
+        pieces = math.ceil(len(tables) / _MAX_DISTINCT_SAMPLES)
         if pieces == 1:
-            request = otlp.encode(replace(profile, samples=samples))
+            profile = profile_of(tables)
+            request = otlp.encode(profile)
             pieces = math.ceil(len(request) / self._max_size)
-            if pieces > 1 and len(samples) == 1:
-                samples = _halves(samples[0])
+            if pieces > 1 and len(tables) == 1:
+                tables = tables_of(replace(profile, samples=_halves(profile.samples[0])))
             # A stack that is too large by itself is left for the receiver to judge.
-            if pieces == 1 or len(samples) == 1:
-                yield Request(replace(profile, samples=samples), request)
+            if pieces == 1 or len(tables) == 1:
+                yield Request(profile, request)
                 return
-        step = math.ceil(len(samples) / pieces)
-        for start in range(0, len(samples), step):
-            yield from self._requests(profile, samples[start : start + step])
+        rows, step = list(range(len(tables))), math.ceil(len(tables) / pieces)
+        for start in rows[::step]:
+            yield from self._requests(tables.take(rows[start : start + step]))
 
     def _read(self, response: bytes) -> None:
         from google.protobuf.message import DecodeError

@@ -7,6 +7,7 @@ import argparse
 from beamprof._base.errors import InputError
 from beamprof._cli import arguments, console, saved
 from beamprof._formats import files
+from beamprof._model.formats import ending_of
 
 _ENDINGS = (".html", ".svg", ".folded")
 
@@ -31,6 +32,8 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
 def run(options: argparse.Namespace, command: list[str] | None) -> int:
     # Every command's module is imported at start, and `record` needs none of these.
     from beamprof._analysis.comparison import Comparison
+    from beamprof._formats import folded
+    from beamprof._reports import html, svg
     from beamprof._reports.diff_summary import summary
 
     names = options.old, options.new
@@ -43,6 +46,7 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         raise InputError(saved.nothing_matches(options))
 
     for path in options.output:
-        files.write(path, files.format_of(path).encode_comparison(comparison))
+        writer = {".html": html, ".svg": svg, ".folded": folded}[ending_of(path, _ENDINGS)]
+        files.write(path, writer.encode_comparison(comparison))
         console.say(f"wrote {path}")
     return 0 if options.output or console.show(summary(comparison)) else 1

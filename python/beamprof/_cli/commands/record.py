@@ -86,7 +86,7 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
     else:
         succeeded = _save(profile, options.output or [_new_name(Path())])
         succeeded &= _try_to_show(summary(profile))
-        if not profile.samples:
+        if not profile.counters.samples:
             console.say(_why_no_samples(profile, ending, options.process))
 
     if job is None or profiler.child is None:

@@ -6,16 +6,18 @@ mod watchlist;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use beamprof_erts::Activity;
 use beamprof_erts::census::{Census, ProcessTable, Status, Wanted};
-use beamprof_erts::{Activity, Layout};
 use beamprof_profile::Labels;
+use beamprof_profile::labels::{ACTIVITY, THREAD};
 use beamprof_ptrace::{sample_clock, thread_cpu_time};
 
 use self::pace::Pace;
 use self::watchlist::Watchlist;
-use crate::inspect::filter::ProcessFilter;
+use crate::inspect::filter::{self, ProcessFilter};
 use crate::inspect::{Inspector, Plan, Seen, Threads};
-use crate::recording::stretch::Stretch;
+use crate::recording::labels;
+use crate::recording::raw_profile::RawProfile;
 use crate::unwinding::RawFrame;
 use crate::vm::{Shared, Vm};
 
@@ -28,8 +30,8 @@ const ROUNDS: usize = 6;
 /// The first tick also names all code. Unless it takes this long, later ones are the measure.
 const COSTLY_TICK: u64 = 300_000_000;
 
-/// A process's stack and labels, and when it was seen.
-type Sighting = (Arc<[RawFrame]>, Labels, u64);
+/// The id of a process's VM, its stack and labels, and when it was seen.
+type Sighting = (u32, Arc<[RawFrame]>, Labels, u64);
 
 pub struct WallClock {
     pub pace: Pace,
@@ -64,7 +66,7 @@ impl WallClock {
         self.pace = Pace::new(self.pace.period, cost);
     }
 
-    pub fn tick_if_due(&mut self, scene: &mut Scene, stretch: &mut Stretch) {
+    pub fn tick_if_due(&mut self, scene: &mut Scene, profile: &mut RawProfile) {
         if !self.pace.time_to_next().is_zero() {
             return;
         }
@@ -73,10 +75,10 @@ impl WallClock {
         let (sightings, cost) = self.sample_all(scene);
         let (counted, lost) = self.pace.count_periods();
         let started = thread_cpu_time();
-        for (stack, labels, time) in &sightings {
-            stretch.add(stack, labels, *time, counted);
+        for (vm, stack, labels, time) in &sightings {
+            profile.add(*vm, stack, labels, *time, counted);
         }
-        stretch.counters.lost += sightings.len() as u64 * lost;
+        profile.lost += sightings.len() as u64 * lost;
         self.pace.end_tick(cost + thread_cpu_time() - started);
     }
 
@@ -104,15 +106,18 @@ impl WallClock {
                 true => watchlist.all(&vm.process),
                 false => watchlist.some(&vm.process),
             };
-            let (ids, time) = ((vm.id, vm.process.pid()), sample_clock());
+            let (id, os_pid, time) = (vm.id, vm.process.pid(), sample_clock());
             inspector.sweep(vm, shared, &addresses, filter, |layout, seen| {
                 if !filter.keeps_all() {
                     watchlist.choose(seen.reading.address);
                 }
-                if filter.keeps_reading(layout, &seen.reading) {
+                if filter::keeps(filter, layout, &seen.reading, seen.stack.as_deref()) {
                     let missing = || [RawFrame::Failed(why_no_stack(&seen, self.may_pause))].into();
                     let stack = seen.stack.clone().unwrap_or_else(missing);
-                    sightings.push((stack, labels(ids, layout, &seen), time));
+                    let labels = labels::of_reading(os_pid, layout, &seen.reading)
+                        .with_optional(THREAD, seen.thread_name)
+                        .with_optional(ACTIVITY, seen.activity.map(Activity::name));
+                    sightings.push((id, stack, labels, time));
                 }
             });
             cost += thread_cpu_time() - started + shared.tracer.take_cpu_time();
@@ -144,20 +149,5 @@ fn why_no_stack(seen: &Seen, may_pause: bool) -> &'static str {
         Status::Exiting => "process is exiting",
         Status::Running | Status::Collecting if !may_pause => "thread not paused",
         _ => "process kept changing",
-    }
-}
-
-fn labels((vm, os_pid): (u32, u32), layout: &Layout, seen: &Seen) -> Labels {
-    let names = seen.reading.names.as_deref();
-    Labels {
-        vm,
-        os_pid,
-        thread_name: seen.thread_name.clone(),
-        activity: seen.activity.map(Activity::name),
-        status: Some(seen.reading.status.name()),
-        erlang_pid: Some(layout.pid_text(seen.reading.id).into()),
-        name: names.and_then(|it| it.name.clone()),
-        label: names.and_then(|it| it.label.clone()),
-        initial_call: names.map_or(Some("[unknown]".into()), |it| it.initial_call.clone()),
     }
 }
