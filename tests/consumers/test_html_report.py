@@ -1,5 +1,6 @@
 """The HTML report, used in a real browser and checked against the profile."""
 
+import dataclasses
 import random
 import re
 from collections import Counter
@@ -10,12 +11,6 @@ from support import browser, builds, cli, profiles
 from support.browser import click_box, color_at, rows
 from support.profiles import made_up
 from support.stacks import count, within
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    with browser.chromium() as started:
-        yield started
 
 
 @pytest.fixture(scope="module")
@@ -181,6 +176,28 @@ def test_the_keyboard_alone_zooms_inverts_folds_searches_and_filters(page, profi
     press("ArrowDown", "Enter")
     assert " of " in page.inner_text("#showing")
     assert page.locator("#processes tr:nth-child(2).chosen:focus-within").count() == 1
+
+
+def test_each_process_row_keeps_what_its_filter_keeps(page, profile):
+    total = profile.counters.samples
+    names = page.locator("#processes .choice .code").all_text_contents()
+    printable = [it for it in names if it not in ("(no process)", profiles.HOSTILE_PROCESS_AS_TEXT)]
+    assert len(printable) >= 4
+    for name in printable:
+        page.locator("#processes .choice .code").get_by_text(name, exact=True).first.click()
+        kept = profile.filter(process=name)
+        assert page.inner_text("#showing") == f"{kept.counters.samples:,} of {total:,} samples"
+        page.click("#list-erlang")
+        assert listed(page) == expected(kept)
+
+
+def test_literals_are_explained_and_bytes_are_not_time(chromium, tmp_path):
+    scans = made_up({("m:a/0",): 500}, mode="growth", labels={"beam.activity": "literals"})
+    dataclasses.replace(scans, period_ns=4096).save(tmp_path / "report.html")
+    with browser.opened(chromium, tmp_path / "report.html") as page:
+        assert "persistent_term:put/2" in page.inner_text("#activities .hint")
+        assert "500 samples · 2.0 MB" in page.inner_text("#details")
+        assert not re.search(r"(?i)\btime\b|wall|cores", page.inner_text("body"))
 
 
 def test_names_stay_text(page):

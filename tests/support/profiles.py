@@ -1,5 +1,6 @@
 """Recordings that several test files read, and profiles that no VM would give on demand."""
 
+import dataclasses
 import functools
 
 import beamprof
@@ -46,3 +47,12 @@ def made_up(stacks, seconds=10, rate=100, mode="cpu", start=0, labels=None):
         period_ns=10**9 // rate,
         mode=mode,
     )
+
+
+def of_process(stacks, pid, host="web1", **names):
+    """`made_up`, for one Erlang process in the VM that has pid 1 on its host."""
+    labels = {f"beam.process.{key}": value for key, value in (names | {"pid": pid}).items()}
+    profile = made_up(stacks, labels=labels | {"beam.activity": "erlang", "process.pid": 1})
+    vm = {"host.name": host, "process.pid": 1}
+    samples = tuple(dataclasses.replace(sample, resource=vm) for sample in profile.samples)
+    return dataclasses.replace(profile, samples=samples)

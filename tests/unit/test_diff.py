@@ -7,7 +7,8 @@ from xml.etree import ElementTree
 
 import beamprof
 import pytest
-from beamprof._analysis.comparison import Comparison, is_significant
+from beamprof._analysis.comparison import Comparison
+from beamprof._analysis.significance import is_significant
 from support.diffs import NO_CHANGE, diff, table
 from support.profiles import made_up
 

@@ -32,7 +32,8 @@ def add_options(parser: argparse.ArgumentParser, endings: Iterable[str]) -> None
         "--activity",
         action="append",
         metavar="NAME",
-        help="erlang, bif, nif, gc, port, scheduler, busy_wait or other; or a wall-clock status",
+        help="erlang, bif, nif, gc, literals, port, scheduler, busy_wait or other;"
+        " or a wall-clock status",
     )
     group.add_argument(
         "--function",

@@ -7,14 +7,18 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from beamprof._analysis import grouping
-from beamprof._analysis.grouping import Process
+from beamprof._analysis.breakdown import OTHER_PIDS
+from beamprof._analysis.snapshot import ProcessRow, Snapshot
 from beamprof._base.errors import BeamprofError
-from beamprof._model.profile import Profile, Sample
+from beamprof._model.profile import Profile, tables_of
 from beamprof._record.mailboxes import Mailbox, Mailboxes
 from beamprof._record.profiler import Profiler
 from beamprof._targets.vm import Vm
+
+if TYPE_CHECKING:
+    from beamprof._native import ProcessSum
 
 _POLL_SECONDS = 0.1
 # A process that reaches none of these shares a row with the others of its initial call, if they
@@ -26,32 +30,6 @@ _CROWD = 5
 
 # The VM's pid and the process's.
 _Key = tuple[str, str]
-
-
-@dataclass(frozen=True, slots=True)
-class Row:
-    """One process, or several alike. Without a reading, mailbox and growth are ``None``."""
-
-    key: tuple[str, str]
-    name: str
-    which: str
-    samples: list[Sample]
-    count: int
-    mailbox: int | None
-    growth: float | None
-    """In messages per second."""
-
-
-@dataclass(frozen=True, slots=True)
-class Snapshot:
-    title: str
-    profile: Profile
-    rows: list[Row]
-    notes: list[str]
-
-    def cpu(self, samples: int) -> float:
-        """As a share of one core."""
-        return samples * self.profile.period_ns / max(self.profile.duration_ns, 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,21 +83,19 @@ class Watch:
         vms = {str(vm.pid) for vm in self._readers}
         self._readings.append(_Reading(time.monotonic(), mailboxes, vms))
 
-    def _rows(self, profile: Profile) -> list[Row]:
-        processes = grouping.processes(profile.samples)
-        sampled = {(process.vm, process.pid) for process in processes}
+    def _rows(self, profile: Profile) -> list[ProcessRow]:
+        processes, newest = tables_of(profile).processes(), self._readings[-1]
+        sampled = set(map(_key, processes))
         # A stuck process is in no sample.
         processes += [
-            Process(vm, pid, it.name or it.initial_call or "", it.label or "", [], 0)
-            for (vm, pid), it in self._readings[-1].mailboxes.items()
-            if (vm, pid) not in sampled
+            _unsampled(key, it) for key, it in newest.mailboxes.items() if key not in sampled
         ]
         busy = max(_OWN_ROW_SAMPLES, math.ceil(_OWN_ROW_SHARE * profile.counters.samples))
-        groups: defaultdict[_Key, list[Process]] = defaultdict(list)
+        groups: defaultdict[_Key, list[ProcessSum]] = defaultdict(list)
         for it in processes:
-            is_notable = it.count >= busy or _length(self._readings[-1], it) >= _OWN_ROW_MESSAGES
-            has_own_row = is_notable and it.pid != grouping.OTHER
-            groups[it.vm, it.pid if has_own_row else it.name].append(it)
+            is_notable = it["count"] >= busy or _length(newest, it) >= _OWN_ROW_MESSAGES
+            has_own_row = is_notable and it["pid"] != OTHER_PIDS
+            groups[it["vm"], it["pid"] if has_own_row else it["name"]].append(it)
         has_several_vms = len({vm for vm, _ in groups}) > 1
         return [
             self._row(members, has_several_vms)
@@ -127,29 +103,39 @@ class Watch:
             for members in ([group] if len(group) >= _CROWD else [[it] for it in group])
         ]
 
-    def _row(self, group: list[Process], has_several_vms: bool) -> Row:
-        first, newest = group[0], self._readings[-1]
+    def _row(self, group: list[ProcessSum], has_several_vms: bool) -> ProcessRow:
+        first, newest, is_one = group[0], self._readings[-1], len(group) == 1
+        vm = first["vm"]
         mailbox = growth = None
-        if first.vm in newest.vms:
+        if vm in newest.vms:
             mailbox = sum(_length(newest, process) for process in group)
-            oldest = next(reading for reading in self._readings if first.vm in reading.vms)
+            oldest = next(reading for reading in self._readings if vm in reading.vms)
             if oldest is not newest:
                 before = sum(_length(oldest, process) for process in group)
                 growth = (mailbox - before) / (newest.time - oldest.time)
-        name = f"{first.name} {first.label}".rstrip() if len(group) == 1 else first.name
-        return Row(
-            key=(first.vm, first.pid if len(group) == 1 else first.name),
-            name=f"{name} (VM {first.vm})" if has_several_vms else name,
-            which=first.pid if len(group) == 1 else f"{len(group):,} procs",
-            samples=[sample for process in group for sample in process.samples],
-            count=sum(process.count for process in group),
+        name = f"{first['name']} {first['label']}".rstrip() if is_one else first["name"]
+        return ProcessRow(
+            key=(vm, first["pid"] if is_one else first["name"]),
+            name=f"{name} (VM {vm})" if has_several_vms else name,
+            which=first["pid"] if is_one else f"{len(group):,} procs",
+            table_rows=[row for process in group for row in process["rows"]],
+            count=sum(process["count"] for process in group),
             mailbox=mailbox,
             growth=growth,
         )
 
 
-def _length(reading: _Reading, process: Process) -> int:
-    mailbox = reading.mailboxes.get((process.vm, process.pid))
+def _key(process: ProcessSum) -> _Key:
+    return process["vm"], process["pid"]
+
+
+def _unsampled(key: _Key, mailbox: Mailbox) -> ProcessSum:
+    name, label = mailbox.name or mailbox.initial_call or "", mailbox.label or ""
+    return {"vm": key[0], "pid": key[1], "name": name, "label": label, "count": 0, "rows": []}
+
+
+def _length(reading: _Reading, process: ProcessSum) -> int:
+    mailbox = reading.mailboxes.get(_key(process))
     return mailbox.length if mailbox else 0
 
 

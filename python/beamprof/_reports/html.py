@@ -3,126 +3,105 @@
 from __future__ import annotations
 
 import base64
-import dataclasses
 import hashlib
 import json
 import time
-from collections.abc import Hashable, Iterable
 from importlib import resources
 from string import Template
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, get_args
 
-from beamprof._analysis import grouping
+from beamprof._analysis import names
+from beamprof._analysis.comparison import Comparison, Judgement
+from beamprof._analysis.hints import hints
+from beamprof._analysis.significance import VERDICTS_AS_A_COUNT_GROWS, Verdict
 from beamprof._base.text import printable
-from beamprof._model.profile import Frame, Profile, Sample
-from beamprof._reports import summary as _summary
+from beamprof._formats import captions
+from beamprof._model.profile import Profile, tables_of
+from beamprof._reports import wording
+from beamprof._reports.page_data import PageData
 
 if TYPE_CHECKING:
-    from beamprof._analysis.comparison import Comparison
+    from beamprof._native import Tables
 
 _SCRIPTS = ("format.js", "model.js", "verdict.js", "graph.js", "side.js", "functions.js", "main.js")
 _VMS_LISTED = 4
 
-_Key = TypeVar("_Key", bound=Hashable)
-
 
 def encode(profile: Profile) -> bytes:
-    tables = _Tables()
-    for name, group in grouping.groups(grouping.processes(profile.samples)).items():
-        row = tables.groups[printable(name), printable(grouping.which(group))]
-        for process in group:
-            member = printable(f"{process.pid} {process.label}".strip())
-            tables.add(process.samples, tables.processes[row, member])
-    tables.add((it for it in profile.samples if not grouping.has_process(it)), None)
-    return _page(tables, [profile], {"title": _title(profile), "native": True})
+    tables, data = tables_of(profile), PageData()
+    groups = tables.groups()
+    process_of_row: dict[int, int] = {}
+    for name, group in zip(wording.group_names(groups), groups, strict=True):
+        note = wording.which(group["members"])
+        for member in group["members"]:
+            process = data.process(name, note, wording.pid_and_label(member))
+            process_of_row |= dict.fromkeys(member["rows"], process)
+    data.add(tables, process_of_row)
+    particulars = {
+        "title": _title(tables),
+        "native": True,
+        "hints": [" ".join(hint.sentences) for hint in hints(tables)],
+    }
+    return _page(data, [profile], particulars)
 
 
 def encode_comparison(comparison: Comparison) -> bytes:
-    from beamprof._reports.diff_summary import conclusion
-
-    tables = _Tables()
+    data = PageData()
     profiles = [comparison.before, comparison.after]
     for profile, is_before in zip(profiles, (True, False), strict=True):
-        # Pids change from run to run, and names do not.
-        for process in grouping.processes(profile.samples):
-            row = tables.groups[printable(process.name), ""]
-            tables.add(process.samples, tables.processes[row, ""], is_before)
-        tables.add((it for it in profile.samples if not grouping.has_process(it)), None, is_before)
+        for is_judged, tables in comparison.parts(profile).items():
+            data.add(tables, _by_name(tables, data), is_before=is_before, is_judged=is_judged)
     particulars = {
         "title": printable(" → ".join(name.rpartition("/")[2] for name in comparison.names)),
         "native": comparison.native,
-        "yardstick": dataclasses.asdict(comparison.yardstick),
-        "conclusion": conclusion(comparison),
+        "hints": [],
+        "comparison": _verdicts(comparison),
     }
-    return _page(tables, profiles, particulars)
+    return _page(data, profiles, particulars)
 
 
-class _Numbered(dict[_Key, int], Generic[_Key]):
-    """Gives each new key the next number."""
-
-    def __missing__(self, key: _Key) -> int:
-        return self.setdefault(key, len(self))
-
-
-class _Tables:
-    """What page/model.js reads."""
-
-    def __init__(self) -> None:
-        self.groups: _Numbered[tuple[str, str]] = _Numbered()
-        self.processes: _Numbered[tuple[int, str]] = _Numbered()
-        self._functions: _Numbered[str] = _Numbered()
-        self._languages: dict[str, str] = {}
-        self._files: _Numbered[str] = _Numbered()
-        self._frames: _Numbered[tuple[int, int, int]] = _Numbered()
-        self._stacks: _Numbered[tuple[int, ...]] = _Numbered()
-        self._activities: _Numbered[tuple[str, int | None]] = _Numbered()
-        self._samples: dict[tuple[int, int | None, int], list[int]] = {}
-        # By identity, as hashing millions of frames would take most of the time.
-        self._seen: dict[int, tuple[int, Frame]] = {}
-
-    def add(self, samples: Iterable[Sample], process: int | None, is_before: bool = False) -> None:
-        for sample in samples:
-            stack = self._stacks[tuple(map(self._frame, grouping.whole_stack(sample)))]
-            stand_in = grouping.stand_in(sample)
-            activity = self._activities[
-                printable(grouping.activity(sample)), self._frame(stand_in) if stand_in else None
-            ]
-            self._samples.setdefault((stack, process, activity), [0, 0])[is_before] += sample.count
-
-    def _frame(self, frame: Frame) -> int:
-        if id(frame) not in self._seen:
-            name = printable(frame.function)
-            self._languages.setdefault(name, grouping.language(frame))
-            file = self._files[printable(frame.file or frame.binary or "")]
-            number = self._frames[self._functions[name], file, frame.line or 0]
-            self._seen[id(frame)] = number, frame
-        return self._seen[id(frame)][0]
-
-    def as_json(self) -> dict[str, object]:
-        return {
-            "functions": [(name, self._languages[name]) for name in self._functions],
-            "files": list(self._files),
-            "frames": list(self._frames),
-            "stacks": list(self._stacks),
-            "activities": list(self._activities),
-            "groups": list(self.groups),
-            "processes": list(self.processes),
-            "samples": [(*key, *counts) for key, counts in self._samples.items()],
-        }
+def _by_name(tables: Tables, data: PageData) -> dict[int, int]:
+    """Pids change from run to run, and names do not."""
+    process_of_row: dict[int, int] = {}
+    for group in tables.groups():
+        rows = (row for member in group["members"] for row in member["rows"])
+        process_of_row |= dict.fromkeys(rows, data.process(group["name"]))
+    return process_of_row
 
 
-def _page(tables: _Tables, profiles: list[Profile], particulars: dict[str, object]) -> bytes:
+def _verdicts(comparison: Comparison) -> dict[str, object]:
+    """What page/verdict.js looks up."""
+
+    def judgement(own: Verdict, total: Verdict) -> dict[str, object]:
+        it = Judgement.of(own, total)
+        return it._asdict() | {"text": it.text, "rank": it.rank}
+
+    verdicts = get_args(Verdict)
+    return {
+        "conclusion": wording.conclusion(comparison),
+        "ratesOfOneSample": wording.rates(comparison, 1, 1),
+        "verdicts": VERDICTS_AS_A_COUNT_GROWS,
+        "limits": comparison.verdict_limits(),
+        "judgements": {own: {it: judgement(own, it) for it in verdicts} for own in verdicts},
+    }
+
+
+def _page(samples: PageData, profiles: list[Profile], particulars: dict[str, object]) -> bytes:
+    newest = profiles[-1]
     data = {
-        **tables.as_json(),
+        **samples.as_json(),
         **particulars,
-        "mode": profiles[-1].mode,
-        "periodSeconds": profiles[-1].period_ns / 1e9,
+        "mode": newest.mode,
+        "unit": tables_of(newest).unit,
+        "period": tables_of(newest).period,
+        "words": wording.of_mode(newest)._asdict() | wording.of_unit(newest)._asdict(),
         "recordings": [_recording(profile) for profile in profiles],
     }
     folder = resources.files("beamprof._reports") / "page"
     script = "\n".join((folder / name).read_text("utf-8") for name in _SCRIPTS)
     style = (folder / "report.css").read_text("utf-8")
     page = Template((folder / "report.html").read_text("utf-8")).substitute(
+        wording.of_unit(newest)._asdict(),
         style=style,
         style_hash=_hash(style),
         script=script,
@@ -137,9 +116,9 @@ def _hash(source: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
 
 
-def _title(profile: Profile) -> str:
-    names = list({grouping.vm_name(vm) for vm in grouping.resources(profile.samples) if vm})
-    return printable(names[0]) if len(names) == 1 else f"{len(names)} VMs" if names else "Profile"
+def _title(tables: Tables) -> str:
+    vms = list({names.vm_name(vm) for vm in tables.resources() if vm})
+    return printable(vms[0]) if len(vms) == 1 else f"{len(vms)} VMs" if vms else "Profile"
 
 
 def _recording(profile: Profile) -> dict[str, object]:
@@ -147,18 +126,18 @@ def _recording(profile: Profile) -> dict[str, object]:
     failed = sum(counters.failed.values())
     facts = [
         ("Started", time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(profile.start_ns // 10**9))),
-        ("Length", f"{profile.duration_ns / 1e9:,.1f} s at {_summary.rate(profile)}"),
+        ("Length", f"{profile.duration_ns / 1e9:,.1f} s at {captions.rate(profile)}"),
         ("Samples", f"{counters.samples:,}"),
-        ("Time", _summary.time_sampled(profile)),
+        (wording.of_unit(profile).noun.capitalize(), captions.amount_sampled(profile)),
         ("Lost", f"{counters.lost:,}"),
-        ("Failed", f"{failed:,}{_summary.failures(counters)}"),
+        ("Failed", f"{failed:,}{wording.failures(counters)}"),
         ("Truncated", f"{counters.truncated:,}"),
     ]
     if counters.unknown:
         facts.append(("Code gone", f"{counters.unknown:,}"))
     if counters.folded:
         facts.append(("In [other]", f"{counters.folded:,}"))
-    vms = grouping.resources(profile.samples)
+    vms = tables_of(profile).resources()
     return {
         "samples": counters.samples,
         "lost": counters.lost,

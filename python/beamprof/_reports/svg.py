@@ -6,10 +6,11 @@ import zlib
 from typing import TYPE_CHECKING
 
 from beamprof import _native
-from beamprof._analysis import grouping
-from beamprof._formats import folded
-from beamprof._model.profile import Profile
-from beamprof._reports import summary as _summary
+from beamprof._analysis import names
+from beamprof._formats import captions, folded
+from beamprof._model.profile import Profile, frames_of, tables_of
+from beamprof._reports import wording
+from beamprof._reports.folded import pairs
 
 if TYPE_CHECKING:
     from beamprof._analysis.comparison import Comparison
@@ -33,19 +34,20 @@ _EMPTY = b"""<?xml version="1.0"?>
 
 
 def encode(profile: Profile) -> bytes:
-    if not profile.samples:
+    tables = tables_of(profile)
+    if not tables.total:
         return _EMPTY
-    frames = {it.function: it for sample in profile.samples for it in grouping.whole_stack(sample)}
     colors = {
-        folded.field(name): _color(name, grouping.language(it)) for name, it in frames.items()
+        folded.field(frame.function): _color(frame.function, names.language(frame))
+        for frame in frames_of(tables.columns("native"))
     }
-    title = f"{_summary.time_sampled(profile)}, sampled for {profile.duration_ns / 1e9:.1f} s"
+    title = f"{captions.amount_sampled(profile)}, sampled for {profile.duration_ns / 1e9:.1f} s"
     colors[""] = _COLORS["marker"]
     return _native.flame_graph_svg(folded.lines(profile), title, "samples", colors).encode()
 
 
 def encode_comparison(comparison: Comparison) -> bytes:
-    if not comparison.after.samples:
+    if not tables_of(comparison.after).total:
         return _EMPTY
     # inferno colours a frame by its own samples. Noise is to stay white.
     changed = {
@@ -53,9 +55,10 @@ def encode_comparison(comparison: Comparison) -> bytes:
     }
     lines = [
         f"{stack} {old if stack.rpartition(';')[2] in changed else new} {new}"
-        for stack, old, new in folded.pairs(comparison)
+        for stack, old, new in pairs(comparison)
     ]
-    title = "Widths: after. Red: more self time, blue: less, white: no significant change"
+    noun = wording.of_unit(comparison.after).noun
+    title = f"Widths: after. Red: more self {noun}, blue: less, white: no significant change"
     return _native.flame_graph_svg(lines, title, "samples", {}).encode()
 
 

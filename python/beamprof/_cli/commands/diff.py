@@ -8,6 +8,9 @@ from beamprof._base.errors import InputError
 from beamprof._cli import arguments, console, saved
 from beamprof._formats import files
 from beamprof._model.formats import ending_of
+from beamprof._model.profile import tables_of
+from beamprof._reports import text
+from beamprof._reports.reporter import Reporter
 
 _ENDINGS = (".html", ".svg", ".folded")
 
@@ -32,21 +35,21 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
 def run(options: argparse.Namespace, command: list[str] | None) -> int:
     # Every command's module is imported at start, and `record` needs none of these.
     from beamprof._analysis.comparison import Comparison
-    from beamprof._formats import folded
-    from beamprof._reports import html, svg
-    from beamprof._reports.diff_summary import summary
+    from beamprof._reports import folded, html, svg
 
+    reporters: dict[str, Reporter[bytes]] = {".html": html, ".svg": svg, ".folded": folded}
     names = options.old, options.new
     saved.check(list(names), options.output, command)
     for path in options.output:
         files.check(path, _ENDINGS)
     old, new = map(saved.load, names)
     comparison = Comparison(old, new, names, lambda it: saved.narrow(it, options), options.native)
-    if (old.samples or new.samples) and not (comparison.before.samples or comparison.after.samples):
+    has_rows = [len(tables_of(it)) for it in (old, new, comparison.before, comparison.after)]
+    if any(has_rows[:2]) and not any(has_rows[2:]):
         raise InputError(saved.nothing_matches(options))
 
     for path in options.output:
-        writer = {".html": html, ".svg": svg, ".folded": folded}[ending_of(path, _ENDINGS)]
-        files.write(path, writer.encode_comparison(comparison))
+        reporter = reporters[ending_of(path, _ENDINGS)]
+        files.write(path, reporter.encode_comparison(comparison))
         console.say(f"wrote {path}")
-    return 0 if options.output or console.show(summary(comparison)) else 1
+    return 0 if options.output or console.show(text.encode_comparison(comparison)) else 1

@@ -18,7 +18,7 @@ from beamprof._cli.signals import Signals
 from beamprof._formats import files
 from beamprof._model.profile import Profile
 from beamprof._record.profiler import MODES, Profiler
-from beamprof._reports.summary import summary
+from beamprof._reports import text
 from beamprof._targets import target
 
 _PROGRESS_SECONDS = 0.5
@@ -85,7 +85,7 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         succeeded = False
     else:
         succeeded = _save(profile, options.output or [_new_name(Path())])
-        succeeded &= _try_to_show(summary(profile))
+        succeeded &= _try_to_show(text.encode(profile))
         if not profile.counters.samples:
             console.say(_why_no_samples(profile, ending, options.process))
 

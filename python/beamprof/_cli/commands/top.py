@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import os
 import tempfile
 from typing import IO
@@ -13,12 +14,12 @@ from beamprof._cli import arguments, console
 from beamprof._cli.job import Job
 from beamprof._cli.signals import Signals
 from beamprof._record.profiler import Profiler
+from beamprof._record.watch import Watch
+from beamprof._reports.reporter import LiveView
 from beamprof._targets import target
 
 _SHORTEST_INTERVAL = 0.1
 _WINDOW_SECONDS = 5
-_PLAIN_WIDTH = 160
-_PLAIN_ROWS = 10
 
 
 def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
@@ -94,23 +95,23 @@ def _end(job: Job, signals: Signals) -> int:
     return 0 if job.was_terminated else status
 
 
-def _show(profiler: Profiler, options: argparse.Namespace, signals: Signals, is_live: bool) -> bool:
-    """Whether it was the target that ended it."""
+def _view(is_live: bool) -> LiveView:
     # Every command's module is imported at start, and these are heavy.
-    from beamprof._record.watch import Watch
-    from beamprof._reports.live import view
-
-    watch = Watch(profiler, options.interval, _WINDOW_SECONDS if is_live else options.interval)
     if is_live:
         from beamprof._reports.live import app
 
-        app.run(
-            lambda has_quit: watch.snapshots(
-                options.duration, lambda: has_quit() or bool(signals.received)
-            )
+        return app.run
+    from beamprof._reports.live import plain
+
+    return functools.partial(plain.run, console.show)
+
+
+def _show(profiler: Profiler, options: argparse.Namespace, signals: Signals, is_live: bool) -> bool:
+    """Whether it was the target that ended it."""
+    watch = Watch(profiler, options.interval, _WINDOW_SECONDS if is_live else options.interval)
+    _view(is_live)(
+        lambda has_quit: watch.snapshots(
+            options.duration, lambda: has_quit() or bool(signals.received)
         )
-    else:
-        for snapshot in watch.snapshots(options.duration, lambda: bool(signals.received)):
-            if not console.show(view.plain(snapshot, _PLAIN_WIDTH, _PLAIN_ROWS)):
-                break
+    )
     return watch.has_ended

@@ -1,1 +1,1 @@
-"""The live view: ``watch`` gathers, ``view`` lays out, and ``app`` owns the terminal."""
+"""The live view: ``view`` lays out, ``app`` owns the terminal, and ``plain`` does without one."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import ClassVar
 
 from rich.text import Text
@@ -11,13 +11,11 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from beamprof._record.watch import Row, Snapshot
+from beamprof._analysis.snapshot import ProcessRow, Snapshot
 from beamprof._reports.live import view
+from beamprof._reports.reporter import SnapshotSource
 
 _PAGE = 10
-
-Source = Callable[[Callable[[], bool]], Iterator[Snapshot]]
-"""Gives snapshots until its argument says to stop."""
 
 
 class _Screen(Widget, can_focus=True):
@@ -42,14 +40,14 @@ class _Screen(Widget, can_focus=True):
         self._paused: Snapshot | None = None
         # Until it is moved, the cursor stays on the first row. Then it follows its process.
         self._cursor_key: tuple[str, str] | None = None
-        self._opened: tuple[Snapshot, Row] | None = None
+        self._opened: tuple[Snapshot, ProcessRow] | None = None
         self._scrolled = 0
 
     def receive(self, snapshot: Snapshot) -> None:
         self._latest = snapshot
         self.refresh()
 
-    def _rows(self) -> tuple[list[Row], int]:
+    def _rows(self) -> tuple[list[ProcessRow], int]:
         """With the cursor's position."""
         snapshot = self._paused or self._latest
         rows = self._choices.sorted(snapshot.rows) if snapshot else []
@@ -156,7 +154,7 @@ class _Top(App[None]):
         self._begin()
 
 
-def run(source: Source) -> None:
+def run(source: SnapshotSource) -> None:
     """Until the user quits or the snapshots end."""
     quitting = threading.Event()
     errors: list[Exception] = []

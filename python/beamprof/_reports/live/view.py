@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import shlex
 import time
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rich.cells import cell_len
 from rich.text import Text
 
-from beamprof._analysis import grouping
-from beamprof._analysis.grouping import Stack
+from beamprof._analysis import breakdown, names
+from beamprof._analysis.snapshot import ProcessRow, Snapshot
 from beamprof._base.text import printable
-from beamprof._model.profile import Sample
-from beamprof._record.watch import Row, Snapshot
-from beamprof._reports import summary as _summary
+from beamprof._reports import wording
 
-PROCESS_ORDERS: dict[str, Callable[[Row], tuple[float, float]]] = {
+PROCESS_ORDERS: dict[str, Callable[[ProcessRow], tuple[float, float]]] = {
     "CPU": lambda row: (row.count, row.mailbox or 0),
     "Mailbox": lambda row: (row.mailbox or 0, row.count),
     "Growth/s": lambda row: (row.growth or 0, row.mailbox or 0),
@@ -36,10 +33,7 @@ class Choices:
     by_total: bool = False
     native: bool = False
 
-    def stack_of(self, sample: Sample) -> Stack:
-        return grouping.whole_stack(sample) if self.native else grouping.erlang_stack(sample)
-
-    def sorted(self, rows: list[Row]) -> list[Row]:
+    def sorted(self, rows: list[ProcessRow]) -> list[ProcessRow]:
         return sorted(rows, key=PROCESS_ORDERS[self.order], reverse=True)
 
 
@@ -66,8 +60,8 @@ def _line(cells: Sequence[tuple[str, str]], widths: Sequence[int], style: str = 
     return line
 
 
-def _heading(names: Sequence[str], widths: Sequence[int], order: str | None) -> Text:
-    cells = [(f"*{name}", "bold") if name == order else (name, "") for name in names]
+def _heading(titles: Sequence[str], widths: Sequence[int], order: str | None) -> Text:
+    cells = [(f"*{name}", "bold") if name == order else (name, "") for name in titles]
     return _line(cells, widths, "reverse")
 
 
@@ -84,11 +78,11 @@ def header(snapshot: Snapshot, width: int, is_paused: bool = False) -> list[Text
         *((f", {count:,} {name}", "yellow") for name, count in troubles.items() if count),
     )
     activities = Text("Activity: ")
-    for name, count in grouping.split(profile.samples).most_common():
+    for name, count in breakdown.activities(snapshot.tables).items():
         part = Text.assemble(printable(name), (f" {snapshot.cpu(count):.0%}  ", "bold"))
         if round(snapshot.cpu(count), 2) and len(activities) + len(part) <= width + 2:
             activities.append(part)
-    lines = [first, activities if profile.samples else Text("No time on a CPU", "dim")]
+    lines = [first, activities if counters.samples else Text("No time on a CPU", "dim")]
     lines += [Text(printable(note), "yellow") for note in snapshot.notes[:2]]
     for line in lines:
         line.rstrip()
@@ -97,25 +91,30 @@ def header(snapshot: Snapshot, width: int, is_paused: bool = False) -> list[Text
 
 
 def processes(
-    snapshot: Snapshot, rows: list[Row], choices: Choices, width: int, cursor: Row | None = None
+    snapshot: Snapshot,
+    rows: list[ProcessRow],
+    choices: Choices,
+    width: int,
+    cursor: ProcessRow | None = None,
 ) -> list[Text]:
     widths = [-6, -9, -9, 13]
     rest = max(width - sum(abs(it) + 2 for it in widths), 8)
     widths += [rest] if width < _WIDE else [rest // 2 - 9, 14, rest - rest // 2 - 9]
-    names = ["CPU", "Mailbox", "Growth/s", "Pid", "Process", "Mostly", "In"]
-    lines = [_heading(names, widths, choices.order)]
+    titles = ["CPU", "Mailbox", "Growth/s", "Pid", "Process", "Mostly", "In"]
+    lines = [_heading(titles, widths, choices.order)]
     for row in rows:
         is_long = (row.mailbox or 0) >= _LONG_MAILBOX
         growth = round(row.growth or 0)
-        hottest = grouping.functions(row.samples, choices.stack_of)[:1] if width >= _WIDE else []
+        tables = snapshot.tables_of(row)
+        hottest = tables.functions(native=choices.native, limit=1) if width >= _WIDE else []
         cells = [
             (f"{snapshot.cpu(row.count):.1%}", ""),
             ("?" if row.mailbox is None else f"{row.mailbox:,}", "bold red" if is_long else ""),
             (f"{growth:+,}" if growth else "", "red" if growth > 0 else "green"),
             (row.which, "dim"),
             (row.name, ""),
-            (_summary.shares(grouping.split(row.samples), 0, 1), "dim"),
-            ("".join(function.name for function in hottest), ""),
+            (wording.shares(breakdown.activities(tables), 0, 1), "dim"),
+            ("".join(it["function"] for it in hottest), ""),
         ]
         line = _line(cells, widths)
         lines.append(Text(line.plain, "bold bright_white on blue") if row is cursor else line)
@@ -123,64 +122,44 @@ def processes(
 
 
 def functions(snapshot: Snapshot, choices: Choices, width: int, limit: int) -> list[Text]:
-    samples = snapshot.profile.samples
-    found = grouping.functions(
-        (it for it in samples if choices.native or not grouping.is_the_vms_own(it)),
-        choices.stack_of,
-    )
+    found = breakdown.program_work(snapshot.tables, choices.native).functions(native=choices.native)
     if choices.by_total:
-        found.sort(key=lambda function: -function.total)
+        found.sort(key=lambda function: -function["total"])
     room = width - 18
-    longest = max([_LONG_NAME, *(len(it.name) for it in found[:limit])])
+    longest = max([_LONG_NAME, *(len(it["function"]) for it in found[:limit])])
     place = max(min(room * 2 // 5 + 4, room - 8), room - longest, 8)
     widths = [-6, -6, max(room - place, 8), place]
     order = "Total" if choices.by_total else "Self"
     title = "Function, native ones too" if choices.native else "Erlang function"
     lines = [_heading(["Self", "Total", title, "Hottest line"], widths, order)]
     for it in found[:limit]:
-        shares = [(f"{snapshot.cpu(count):.1%}", "") for count in (it.own, it.total)]
-        lines.append(_line([*shares, (it.name, ""), _place(it.hottest_line, place)], widths))
+        shares = [(f"{snapshot.cpu(count):.1%}", "") for count in (it["own"], it["total"])]
+        line = _place(breakdown.hottest_line(it), place)
+        lines.append(_line([*shares, (it["function"], ""), line], widths))
     return lines
 
 
-def stacks(snapshot: Snapshot, row: Row, choices: Choices, width: int) -> Iterator[Text]:
-    """Those that differ only in their lines are one, and it has the commonest lines."""
-    if not row.samples:
+def stacks(snapshot: Snapshot, row: ProcessRow, choices: Choices, width: int) -> Iterator[Text]:
+    if not row.count:
         vm, process = row.key
         yield Text("It did not run in this time. To see where it waits:")
         yield Text(
             printable(f"  beamprof dump --pid {vm} --process {shlex.quote(process)}"), "bold"
         )
         return
-    alike: defaultdict[tuple[str, ...], Counter[Stack]] = defaultdict(Counter)
-    for sample in row.samples:
-        stack = choices.stack_of(sample)
-        alike[tuple(frame.function for frame in stack)][stack] += sample.count
-    hottest = sorted(alike.values(), key=Counter.total, reverse=True)[:_STACKS]
-    title = f"Hottest {len(hottest)} of {len(alike):,} stacks, innermost frame first"
+    paths = breakdown.call_paths(snapshot.tables_of(row), choices.native)
+    hottest = paths[:_STACKS]
+    title = f"Hottest {len(hottest)} of {len(paths):,} stacks, innermost frame first"
     yield _heading(["CPU", title], [-6, max(width - 8, 8)], None)
-    for variants in hottest:
-        for depth, frame in enumerate(variants.most_common(1)[0][0]):
+    for path in hottest:
+        for depth, frame in enumerate(path.frames):
             # The file is mostly named like the module, so it is the first to give way.
             name = min(max(cell_len(frame.function), width // 2), max(width - 18, 8))
             place = max(width - name - 10, 8)
             cells = [
-                ("" if depth else f"{snapshot.cpu(variants.total()):.1%}", ""),
-                (frame.function, _COLORS.get(grouping.language(frame), "")),
-                _place(grouping.place(frame) or "", place),
+                ("" if depth else f"{snapshot.cpu(path.count):.1%}", ""),
+                (frame.function, _COLORS.get(names.language(frame), "")),
+                _place(names.place(frame), place),
             ]
             yield _line(cells, [-6, name, place], "" if depth else "bold")
         yield Text()
-
-
-def plain(snapshot: Snapshot, width: int, limit: int) -> str:
-    """The busiest processes, and then those others that have the longest mailboxes."""
-    choices = Choices()
-    rows = choices.sorted(snapshot.rows)
-    backlogs = [row for row in Choices("Mailbox").sorted(rows[limit:]) if row.mailbox]
-    lines = [
-        *header(snapshot, width),
-        *processes(snapshot, rows[:limit] + backlogs[: limit // 2], choices, width),
-        *functions(snapshot, choices, width, limit),
-    ]
-    return "".join(line.plain.rstrip() + "\n" for line in lines)

@@ -13,6 +13,12 @@ const percent = (part, all) =>
 const plural = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 const duration = (seconds) =>
   seconds < 1 ? `${whole(Math.round(1000 * seconds))} ms` : `${tenths(seconds)} s`;
+const byteSize = (bytes) => {
+  const power = Math.min(Math.floor(Math.log10(Math.max(bytes, 1)) / 3), 4);
+  return power ? `${tenths(bytes / 1000 ** power)} ${" kMGT"[power]}B` : `${whole(bytes)} B`;
+};
+// By the unit of a profile's values.
+const AMOUNTS = { nanoseconds: (amount) => duration(amount / 1e9), bytes: byteSize };
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);

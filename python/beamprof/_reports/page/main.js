@@ -5,7 +5,7 @@ const state = {
   process: null,
   activity: null,
   isInverted: false,
-  isFolded: !data.native,
+  hidesNative: !data.native,
   hasOldWidths: false,
   listsNative: isComparison && data.native,
   hasErlang: true,
@@ -50,8 +50,8 @@ function filter(change) {
 }
 
 function arrange(change, keepsZoom) {
-  const { isInverted, isFolded, hasOldWidths } = Object.assign(state, change);
-  const view = { isInverted, hasOldWidths, stacks: isFolded ? "folded" : "whole" };
+  const { isInverted, hidesNative, hasOldWidths } = Object.assign(state, change);
+  const view = { isInverted, hasOldWidths, stacks: hidesNative ? "erlang" : "whole" };
   graph.show(Box.root(shown.samples, view), keepsZoom);
   for (const [selector, key] of TOGGLES) $(selector).setAttribute("aria-pressed", state[key]);
   highlight({});
@@ -73,8 +73,8 @@ function highlight(change) {
   else graph.mark(wanted ? (called) => isFound[called?.id] : null);
   if (!graph.selected) showFunction();
 
-  const hasMatch = ({ whole, folded }) =>
-    isFound[functionIds[folded[0]]] || whole.some((frame) => isFound[functionIds[frame]]);
+  const hasMatch = ({ whole, erlang }) =>
+    isFound[functionIds[erlang[0]]] || whole.some((frame) => isFound[functionIds[frame]]);
   const matched = wanted && figureInWords(Tally.of(shown.samples.filter(hasMatch)), shown.all);
   $("#matches").value = wanted && (rows.length ? matched : "No match");
 }
@@ -106,13 +106,13 @@ function showFilters() {
 
 function showHeader() {
   const { seconds, samples } = data.recordings.at(-1);
-  const time = samples * data.periodSeconds;
-  const load = `${(time / seconds).toFixed(2)} cores on average`;
-  const parts = [data.mode === "cpu" ? "CPU profile" : "Wall-clock profile", duration(seconds)];
-  if (data.mode === "cpu" && seconds) parts.push(load);
+  const parts = [data.words.title, duration(seconds)];
+  if (data.mode === "cpu" && seconds) {
+    parts.push(`${((samples * data.period) / 1e9 / seconds).toFixed(2)} cores on average`);
+  }
   document.title = `${data.title} · beamprof`;
   $("#title").textContent = data.title;
-  $("#headline").textContent = data.conclusion ?? parts.join(" · ");
+  $("#headline").textContent = data.comparison?.conclusion ?? parts.join(" · ");
 
   const sum = (count) => data.recordings.reduce((all, recording) => all + count(recording), 0);
   const troubles = [
@@ -126,8 +126,9 @@ function showHeader() {
 
 function showLegend() {
   const used = new Set(functions.map(({ language }) => language));
+  const { noun } = data.words;
   const entries = isComparison
-    ? Object.entries({ more: "More time", less: "Less time", marker: "No significant change" })
+    ? Object.entries({ more: `More ${noun}`, less: `Less ${noun}`, marker: "No significant change" })
     : Object.entries(LANGUAGES).filter(([language]) => language !== "marker" && used.has(language));
   const items = entries.map(([color, name]) => element("li", "", swatch(`var(--${color})`), name));
   $("#legend").replaceChildren(...items);
@@ -154,7 +155,7 @@ function stepBack() {
 
 const TOGGLES = [
   ["#invert", "isInverted"],
-  ["#fold", "isFolded"],
+  ["#fold", "hidesNative"],
   ["#old-widths", "hasOldWidths"],
 ];
 const LISTS = [
@@ -206,5 +207,6 @@ setTheme(darkScheme.matches);
 for (const selector of ["#old-widths", "#help-diff", "#unit"]) $(selector).hidden = !isComparison;
 showHeader();
 showLegend();
+showHints();
 showFacts();
 filter({});

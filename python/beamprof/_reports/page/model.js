@@ -1,7 +1,8 @@
-// The samples, and sums over them. The rules are those of _analysis.py.
+// The samples, and the sums that depend on what the reader chooses. The tests hold these sums to
+// those of the profile's tables.
 
 const data = JSON.parse($("#data").textContent);
-const isComparison = "yardstick" in data;
+const isComparison = "comparison" in data;
 
 const BEAM_LANGUAGES = ["erlang", "elixir", "gleam"];
 const NATIVE_LANGUAGES = ["native", "kernel"];
@@ -20,7 +21,6 @@ const frames = data.frames.map(([id, file, line]) => {
 });
 // For the loops that visit millions of frames.
 const functionIds = Int32Array.from(frames, (frame) => frame.function.id);
-const isNativeFrame = Uint8Array.from(frames, (frame) => frame.function.isNative);
 const groups = data.groups.map(([name, which], id) => ({ key: `g${id}`, name, which }));
 const NO_PROCESS = { key: "none", name: "(no process)", which: "the VM's own work" };
 const processes = data.processes.map(([group, name], id) => ({
@@ -29,30 +29,32 @@ const processes = data.processes.map(([group, name], id) => ({
   group: groups[group],
 }));
 
-// Stacks hold numbers of frames, innermost first. Only a comparison has counts from `before`.
-const allSamples = data.samples.map(([stack, process, activity, count, before]) => ({
-  whole: data.stacks[stack],
-  folded: withoutNative(data.stacks[stack], data.activities[activity][1]),
+// Stacks hold numbers of frames, innermost first. `erlang` is the stack with its native code
+// charged to the Erlang caller. Only a comparison has counts from `before`.
+const allSamples = data.samples.map(([whole, process, activity, count, before, erlang]) => ({
+  whole: data.stacks[whole],
+  erlang: data.stacks[erlang],
   process: processes[process] ?? null,
   group: processes[process]?.group ?? NO_PROCESS,
   activity: data.activities[activity][0],
   count,
   before,
+  // The part of the two counts that gets no verdict: the VM's own work, such as idle spinning.
+  unjudged: data.activities[activity][1] ? 0 : count,
+  unjudgedBefore: data.activities[activity][1] ? 0 : before,
 }));
-
-function withoutNative(whole, standIn) {
-  const start = whole.findIndex((frame) => frames[frame].function.isBeam);
-  if (start < 0) return standIn === null ? whole : [standIn];
-  return whole.filter((frame, depth) => depth >= start && !isNativeFrame[frame]);
-}
 
 class Tally {
   count = 0;
   before = 0;
+  unjudged = 0;
+  unjudgedBefore = 0;
 
-  add({ count, before }) {
-    this.count += count;
-    this.before += before;
+  add(other) {
+    this.count += other.count;
+    this.before += other.before;
+    this.unjudged += other.unjudged;
+    this.unjudgedBefore += other.unjudgedBefore;
     return this;
   }
 
@@ -86,25 +88,25 @@ function guiltyLine(stack, position = 0) {
   return caller ? FROM + caller.place : "";
 }
 
-/** An Erlang function's own samples include the native code that it calls. */
-const stacksFor = (called) => (called.isNative ? "whole" : "folded");
+/** An Erlang function's own samples include its native callees, unless those are compared too. */
+const stacksFor = (called) =>
+  called.isNative || (isComparison && data.native) ? "whole" : "erlang";
 
 /** Each function's own and total samples. */
-const functionRows = (samples) => [...rowsBy(samples, "folded"), ...rowsBy(samples, "whole")];
+const functionRows = (samples) => [...rowsBy(samples, "erlang"), ...rowsBy(samples, "whole")];
 
 function rowsBy(samples, stacks) {
-  const sums = () => new Float64Array(functions.length);
-  const [counts, befores, lastSample] = [sums(), sums(), new Int32Array(functions.length)];
+  const totals = functions.map(() => new Tally());
+  const lastSample = new Int32Array(functions.length);
   const innermost = new Map();
   samples.forEach((sample, index) => {
-    const { count, before, [stacks]: stack } = sample;
+    const stack = sample[stacks];
     for (let depth = 0; depth < stack.length; depth++) {
       const id = functionIds[stack[depth]];
       // A recursive function counts once.
       if (lastSample[id] > index) continue;
       lastSample[id] = index + 1;
-      counts[id] += count;
-      befores[id] += before;
+      totals[id].add(sample);
     }
     const id = functionIds[stack[0]];
     if (innermost.has(id)) innermost.get(id).push(sample);
@@ -114,8 +116,7 @@ function rowsBy(samples, stacks) {
     .filter((called) => lastSample[called.id] && stacksFor(called) === stacks)
     .map((called) => {
       const ownSamples = innermost.get(called.id) ?? [];
-      const total = new Tally().add({ count: counts[called.id], before: befores[called.id] });
-      return { function: called, ownSamples, own: Tally.of(ownSamples), total };
+      return { function: called, ownSamples, own: Tally.of(ownSamples), total: totals[called.id] };
     });
 }
 
@@ -160,17 +161,15 @@ const childByFunction = new Array(functions.length).fill(null);
 /** Sorts a box's samples into new boxes, by their next function. Most of the time goes here. */
 function splitUp(parent) {
   const { depth, view, samples } = parent;
-  const [isFolded, isInverted, children] = [view.stacks === "folded", view.isInverted, []];
+  const [isWhole, isInverted, children] = [view.stacks === "whole", view.isInverted, []];
   for (let index = 0; index < samples.length; index++) {
     const sample = samples[index];
-    const stack = isFolded ? sample.folded : sample.whole;
+    const stack = isWhole ? sample.whole : sample.erlang;
     if (stack.length <= depth) continue;
     const id = functionIds[stack[isInverted ? depth : stack.length - 1 - depth]];
     let child = childByFunction[id];
     if (!child) children.push((child = childByFunction[id] = new Box(functions[id], parent, view)));
-    child.count += sample.count;
-    child.before += sample.before;
-    child.samples.push(sample);
+    child.add(sample).samples.push(sample);
   }
   for (const child of children) childByFunction[child.function.id] = null;
   return children;
@@ -189,7 +188,7 @@ class Box extends Tally {
     this.depth = parent ? parent.depth + 1 : 0;
   }
 
-  /** `view` has `isInverted` and `hasOldWidths`, and in `stacks` "whole" or "folded". */
+  /** `view` has `isInverted` and `hasOldWidths`, and in `stacks` "whole" or "erlang". */
   static root(samples, view) {
     return Object.assign(new Box(null, null, view).add(Tally.of(samples)), { samples });
   }

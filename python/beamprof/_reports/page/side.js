@@ -7,6 +7,7 @@ const ACTIVITIES = {
   bif: ["#e6a23c", "built-in functions"],
   nif: ["#a07be0", "native libraries"],
   gc: ["#4fae74", "garbage collection"],
+  literals: ["#d16fb0", "scans for replaced terms"],
   port: ["#3fa9b8", "sockets and drivers"],
   scheduler: ["#5b8def", "switching, timers, polling"],
   busy_wait: ["#9aa3b2", "idle spinning, not work"],
@@ -27,10 +28,9 @@ function showActivities(samples, chosen, choose) {
   const [found, all] = [new Map(tallyBy(samples, (sample) => sample.activity)), Tally.of(samples)];
   // Always the same rows, or the table below would move from under the pointer.
   const tallies = activityOrder.map((name) => [name, found.get(name) ?? new Tally()]);
-  const heading = data.mode === "cpu" ? "Activity" : "Status";
   $("#activities h2").replaceChildren(
-    heading,
-    element("small", "", isComparison ? "Change, ms/s" : ""),
+    data.words.activity_heading,
+    element("small", "", isComparison ? `Change, ${data.words.rate_symbol}` : ""),
   );
   const parts = [...found].map(([name, { count }]) => {
     const part = element("span");
@@ -50,6 +50,12 @@ function showActivities(samples, chosen, choose) {
     });
   });
   fillTable($("#activities tbody"), rows);
+}
+
+function showHints() {
+  // Every other part is code.
+  const parts = (hint) => hint.split("`").map((it, n) => (n % 2 ? element("span", "code", it) : it));
+  $("#activities").append(...data.hints.map((hint) => element("p", "hint", ...parts(hint))));
 }
 
 /** The chosen group opens to show its busiest processes. */

@@ -1,45 +1,48 @@
-// Whether a change between two profiles is significant. The rules are those of _diff.py.
+// Changes between two profiles. The verdicts come with the data, and are only looked up here.
 
-/** In milliseconds per second of recording. */
+const NOT_JUDGED = "not judged";
+
+/** Per second of recording. */
 function rates({ before, count }) {
-  const [first, second] = data.yardstick.periods;
-  const [old, now] = [(1000 * before) / first, (1000 * count) / second];
+  const [first, second] = data.comparison.ratesOfOneSample;
+  const [old, now] = [before * first, count * second];
   return { old, now, change: now - old };
 }
 
-function deviation(before, after, [weightBefore, weightAfter]) {
-  const each = (before + after) / (weightBefore + weightAfter);
-  const term = (seen, weight) => (seen ? seen * Math.log(seen / (each * weight)) : 0);
-  const statistic = 2 * (term(before, weightBefore) + term(after, weightAfter));
-  return Math.sign(after - each * weightAfter) * Math.sqrt(Math.max(statistic, 0));
+/** The counts after at which each next verdict begins. They run straight between two rows. */
+function limitsFor(before) {
+  const rows = data.comparison.limits;
+  let [low, high] = [0, rows.length - 1];
+  while (high - low > 1) {
+    const middle = (low + high) >> 1;
+    if (rows[middle][0] <= before) low = middle;
+    else high = middle;
+  }
+  const [[from, ...starts], [to, ...ends]] = [rows[low], rows[high]];
+  const part = to > from ? (before - from) / (to - from) : 0;
+  return starts.map((start, index) => Math.round(start + part * (ends[index] - start)));
 }
 
-function verdict({ before, count }) {
-  const { totals, periods, threshold } = data.yardstick;
-  const byTime = deviation(before, count, periods);
-  if (Math.abs(byTime) < threshold) return "noise";
-  if (totals.every(Boolean)) {
-    // The totals can leave out the VM's own work, and a tally can include it.
-    const isPart = before <= totals[0] && count <= totals[1];
-    const rest = isPart ? deviation(totals[0] - before, totals[1] - count, totals) : 0;
-    const own = deviation(before, count, totals);
-    if (own * byTime <= 0 || Math.hypot(own, rest) < threshold) return "in step";
-  }
-  return byTime > 0 ? "more" : "less";
+const hasUnjudged = ({ unjudged, unjudgedBefore }) => unjudged + unjudgedBefore > 0;
+
+function verdict(tally) {
+  const [before, after] = [tally.before - tally.unjudgedBefore, tally.count - tally.unjudged];
+  if (hasUnjudged(tally) && !before && !after) return NOT_JUDGED;
+  return data.comparison.verdicts[limitsFor(before).filter((limit) => limit <= after).length];
 }
 
 const isSignificant = (judged) => judged === "more" || judged === "less";
 
 /** Of a function's row: its verdict in words, and the numbers to sort by. */
 function judge({ own, total }) {
-  const isInCallees = !isSignificant(verdict(own)) && isSignificant(verdict(total));
-  const tally = isInCallees ? total : own;
-  const judged = isInCallees || verdict(own) === "noise" ? verdict(total) : verdict(own);
-  return {
-    verdict: judged,
-    text: isInCallees ? `${judged} in callees` : judged,
-    rank: [{ more: 0, less: 1 }[judged] ?? 2, Number(isInCallees), -Math.abs(rates(tally).change)],
-  };
+  const [ofOwn, ofTotal] = [verdict(own), verdict(total)];
+  const { judgements } = data.comparison;
+  const judged =
+    ofTotal === NOT_JUDGED
+      ? { verdict: NOT_JUDGED, text: NOT_JUDGED, rank: [Number.MAX_VALUE, 0] }
+      : judgements[ofOwn === NOT_JUDGED ? "noise" : ofOwn][ofTotal];
+  const { change } = rates(judged.is_in_callees ? total : own);
+  return { ...judged, rank: [...judged.rank, -Math.abs(change)] };
 }
 
 function changeCell(tally) {
@@ -52,7 +55,9 @@ function changeCell(tally) {
 
 function changeInWords(tally) {
   const { old, now } = rates(tally);
-  return `${tenths(old)} → ${tenths(now)} ms/s (${verdict(tally)})`;
+  const judged = verdict(tally);
+  const note = hasUnjudged(tally) && judged !== NOT_JUDGED ? ", without the VM's own work" : "";
+  return `${tenths(old)} → ${tenths(now)} ${data.words.rate_symbol} (${judged}${note})`;
 }
 
 // What the panels show for a tally: a share of `all`, or in a comparison the change.
@@ -66,5 +71,5 @@ const figureInWords = (tally, all) =>
     : [
         percent(tally.count, all.count),
         plural(tally.count, "sample"),
-        duration(tally.count * data.periodSeconds),
+        AMOUNTS[data.unit](tally.count * data.period),
       ].join(" · ");

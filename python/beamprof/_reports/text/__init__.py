@@ -1,0 +1,25 @@
+"""The reports for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from beamprof._base.text import printable
+from beamprof._model.profile import Profile
+from beamprof._reports.text import changes, summary
+
+if TYPE_CHECKING:
+    from beamprof._analysis.comparison import Comparison
+
+
+def encode(profile: Profile) -> str:
+    return _joined(summary.lines(profile))
+
+
+def encode_comparison(comparison: Comparison) -> str:
+    return _joined(changes.lines(comparison))
+
+
+def _joined(lines: Iterable[str]) -> str:
+    return "\n".join(printable(line).rstrip() for line in lines)
