@@ -120,5 +120,7 @@ pub fn lint(sh: &Shell) -> Result<()> {
     ebpf::clippy(sh)?;
     cmd!(sh, "ruff check").run()?;
     cmd!(sh, "ruff format --check").run()?;
+    // It would read the installed copy otherwise.
+    (cmd!(sh, "lint-imports --no-cache").env("PYTHONPATH", "python")).run()?;
     Ok(cmd!(sh, "mypy").run()?)
 }

@@ -31,7 +31,7 @@ usage: cargo xtask COMMAND
   soak                   the long forms of the robustness tests, and a fuzz run
   bench [NAME...]        measure what profiling costs, beside perf
   wheels                 build the wheels for all platforms, and the sdist, into dist/
-  lint                   rustfmt, clippy, ruff and mypy
+  lint                   rustfmt, clippy, ruff, import-linter and mypy
   build-ebpf [--check]   rebuild the committed eBPF objects, or check that they match their source
   record-snapshots       record the memory snapshots that `cargo test` replays
   record-fixtures        record the profiles that the unit tests read";
