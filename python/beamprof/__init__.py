@@ -87,7 +87,9 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _LOADED_ON_USE:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.{_LOADED_ON_USE[name]}"), name)
+        # import-linter sees these above, under TYPE_CHECKING.
+        module = importlib.import_module(f"{__name__}.{_LOADED_ON_USE[name]}")  # noqa: TID251
+        return getattr(module, name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

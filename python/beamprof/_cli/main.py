@@ -39,7 +39,8 @@ def _run(words: list[str]) -> int:
     verbs = [found.name for found in pkgutil.iter_modules(commands.__path__)]
     # The other commands' imports would delay the one that is called.
     verbs = [verb for verb in verbs if words[:1] == [verb]] or verbs
-    modules = {verb: importlib.import_module(f"{commands.__name__}.{verb}") for verb in verbs}
+    # No module imports a command, so this hides no circle.
+    modules = {it: importlib.import_module(f"{commands.__name__}.{it}") for it in verbs}  # noqa: TID251
     for module in modules.values():
         module.add_parser(subparsers)
     options, unknown = parser.parse_known_args(words)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import argparse
 
+from beamprof._analysis.comparison import Comparison
 from beamprof._base.errors import InputError
 from beamprof._cli import arguments, console, saved
 from beamprof._formats import files
 from beamprof._model.formats import ending_of
 from beamprof._model.profile import tables_of
-from beamprof._reports import text
+from beamprof._reports import folded, html, svg, text
 from beamprof._reports.reporter import Reporter
 
-_ENDINGS = (".html", ".svg", ".folded")
+_REPORTERS: dict[str, Reporter[bytes]] = {".html": html, ".svg": svg, ".folded": folded}
+_ENDINGS = tuple(_REPORTERS)
 
 
 def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
@@ -33,11 +35,6 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
 
 
 def run(options: argparse.Namespace, command: list[str] | None) -> int:
-    # Every command's module is imported at start, and `record` needs none of these.
-    from beamprof._analysis.comparison import Comparison
-    from beamprof._reports import folded, html, svg
-
-    reporters: dict[str, Reporter[bytes]] = {".html": html, ".svg": svg, ".folded": folded}
     names = options.old, options.new
     saved.check(list(names), options.output, command)
     for path in options.output:
@@ -49,7 +46,7 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         raise InputError(saved.nothing_matches(options))
 
     for path in options.output:
-        reporter = reporters[ending_of(path, _ENDINGS)]
+        reporter = _REPORTERS[ending_of(path, _ENDINGS)]
         files.write(path, reporter.encode_comparison(comparison))
         console.say(f"wrote {path}")
     return 0 if options.output or console.show(text.encode_comparison(comparison)) else 1

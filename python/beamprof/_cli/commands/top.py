@@ -96,7 +96,7 @@ def _end(job: Job, signals: Signals) -> int:
 
 
 def _view(is_live: bool) -> LiveView:
-    # Every command's module is imported at start, and these are heavy.
+    # These are slow to import, and only one is needed.
     if is_live:
         from beamprof._reports.live import app
 
