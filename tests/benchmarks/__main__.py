@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import dumping, own_cost, per_sample, reporting, scaling, target_cost
+from benchmarks import dumping, large_reports, own_cost, per_sample, reporting, scaling, target_cost
 from benchmarks.bench import Bench
 
 BENCHMARKS = {
@@ -13,10 +13,13 @@ BENCHMARKS = {
     "target-rabbitmq": target_cost.on_rabbitmq,
     "per-sample": per_sample.run,
     "own-cpu": own_cost.cpu,
+    "agent-cpu": own_cost.agent_cpu,
     "memory": own_cost.memory,
     "start": own_cost.start,
     "lost": own_cost.lost,
     "report": reporting.run,
+    "many-stacks": large_reports.many_stacks,
+    "many-files": large_reports.many_files,
     "scaling": scaling.run,
     "dump": dumping.run,
 }

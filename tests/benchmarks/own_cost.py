@@ -13,6 +13,7 @@ import beamprof
 from support import cli, otlp, proc
 from support.receivers import HttpMock
 
+from benchmarks import released
 from benchmarks.bench import ROUNDS, sampling, show
 
 WINDOW = 10
@@ -20,9 +21,13 @@ DEBUG_FILES = Path("/usr/lib/debug")
 CLONE_NEWNS = 0x20000
 
 
+def _agent_arguments(pid, receiver, rate):
+    delivery = ["--interval", f"{WINDOW}s", "--otlp-endpoint", receiver.endpoint]
+    return ["agent", "--pid", pid, "--rate", rate, *delivery]
+
+
 def _agent(pid, receiver, rate=99):
-    options = ["--rate", rate, "--interval", f"{WINDOW}s", "--otlp-endpoint", receiver.endpoint]
-    return sampling(cli.start("agent", "--pid", pid, *options))
+    return sampling(cli.start(*_agent_arguments(pid, receiver, rate)))
 
 
 def _show_shares(name, pid, profilers):
@@ -52,6 +57,15 @@ def cpu(bench):
         before = proc.wakeups(record.pid)
         time.sleep(WINDOW)
         show(f"idle VM: wake-ups in {WINDOW} s", [proc.wakeups(record.pid) - before], "", 0)
+
+
+def agent_cpu(bench):
+    """Beside the released commit's agent, on the same VM at the same time."""
+    with bench.compiling() as pid, HttpMock() as receiver:
+        command = released.command(*_agent_arguments(pid, receiver, 99))
+        theirs = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        with sampling(theirs), _agent(pid, receiver) as agent:
+            _show_shares("compile job", pid, {"agent": agent, released.COMMIT: theirs})
 
 
 def peak_megabytes_and_cpu_seconds(profiler):
