@@ -48,9 +48,26 @@ class RawSnapshot(TypedDict):
     vms: dict[int, RawVm]
 
 @type_check_only
-class RawLocations(TypedDict):
-    frames: list[list[int]]  # Of each location: a real function, after those inlined into it.
-    stacks: list[list[int]]  # The locations of each stack.
+class RawMapping(TypedDict):
+    kind: FrameKind
+    binary: str | None
+    build_id: str | None
+    binary_hash: str | None
+
+# Frames and stacks in the form that pprof and OTLP share. Functions and locations count from 1.
+@type_check_only
+class RawCode(TypedDict):
+    strings: list[str]  # The first is empty.
+    mappings: list[RawMapping]
+    function_names: list[int]
+    function_files: list[int]
+    line_functions: list[int]  # The lines of one location after those of another.
+    line_numbers: list[int]
+    location_mappings: list[int]
+    location_addresses: list[int]
+    location_line_counts: list[int]
+    stacks: list[list[int]]  # Of locations. The first is empty.
+    row_stacks: list[int]
 
 @type_check_only
 class RawTimes(TypedDict):
@@ -145,7 +162,8 @@ class Tables:
 class Columns:
     def frames(self) -> list[RawFrame]: ...
     def stacks(self) -> list[list[int]]: ...
-    def locations(self, *, first: int) -> RawLocations: ...
+    # Without markers, each takes the kind of the frame before it.
+    def code(self, *, has_markers: bool) -> RawCode: ...
     def label_sets(self) -> list[Attributes]: ...
     def resources(self) -> list[Attributes]: ...
     def row_stacks(self) -> list[int]: ...
@@ -167,6 +185,9 @@ def list_vms() -> list[RawVm]: ...
 def describe_vm(pid: int) -> RawVm | None: ...
 def try_ebpf() -> tuple[str, str | None] | None: ...
 def examine(pid: int) -> tuple[bool, bool, list[str], list[str]]: ...
+def encode_rows(
+    *, field: int, columns: dict[int, list[Any]], fixed: list[int], runs: list[int]
+) -> list[bytes]: ...
 def flame_graph_svg(
     lines: list[str], title: str, unit: str, colors: dict[str, tuple[int, int, int]]
 ) -> str: ...

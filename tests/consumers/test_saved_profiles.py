@@ -7,6 +7,7 @@ import beamprof
 import pytest
 from beamprof import Profile
 from support import cli, profiles
+from support.paths import FIXTURES
 from support.profiles import made_up
 from support.stacks import count, within
 
@@ -61,3 +62,9 @@ def test_merging_the_parts_gives_the_whole(profile):
     assert (merged.counters, merged.duration_ns) == (profile.counters, profile.duration_ns)
     assert merged.top(None, native=True) == profile.top(None, native=True)
     assert sum(len(sample.timestamps_ns) for sample in merged.samples) == profile.counters.samples
+
+
+def test_pprof_sees_the_same_totals_and_tags_in_both_formats():
+    old, new = (FIXTURES / f"format-{it}.pb.gz" for it in (1, 2))
+    for view in ("-top", "-tags", "-traces"):
+        assert cli.pprof(new, view) == cli.pprof(old, view) != ""

@@ -10,6 +10,7 @@
 
 mod aggregate;
 mod charging;
+pub mod code;
 mod counters;
 mod cut;
 mod frame;
@@ -38,7 +39,7 @@ pub use ownership::{ProcessFilter, activity};
 pub use profile::Profile;
 pub use rows::Row;
 pub use select::{Selection, UnknownActivity};
-pub use stacks::{Locations, Stacks};
+pub use stacks::Stacks;
 pub use sums::{FunctionSum, GroupSum, Key, ProcessSum};
 pub use timeline::{Event, Gauge, Span, Timeline};
 pub use times::Moment;

@@ -111,9 +111,10 @@ impl Merger {
             work[vm as usize].insert(FixedState::default().hash_one(kind));
         }
         let spans = profile.spans();
+        // A merged profile of several VMs does not say which of them ran when.
+        let is_certain = spans.len() == 1 || vms.identities.len() == 1;
         for (vm, work) in vms.identities.into_iter().zip(work) {
-            // A merged profile of several VMs does not say which of them ran when.
-            if vm.is_known() && (spans.len() == 1 || profile.used_resources().len() == 1) {
+            if is_certain && vm.is_known() {
                 self.vms.entry(vm).or_default().add(&spans, work);
             }
         }
@@ -194,10 +195,10 @@ impl VmCoverage {
     fn warning(&self, vm: &VmIdentity) -> Option<String> {
         let mut spans = self.spans.clone();
         spans.sort_unstable();
-        let (mut twice, mut reached) = (0u64, 0);
+        let (mut twice, mut reached, mut previous) = (0u64, 0, None);
         for span in spans {
             let again = span.intersection(Span::lasting(0, reached)).duration_ns();
-            if again > CLOCK_SLACK_NS.min(span.duration_ns() / 2) {
+            if previous.replace(span) == Some(span) || again > CLOCK_SLACK_NS {
                 twice = twice.saturating_add(again);
             }
             reached = reached.max(span.end_ns);

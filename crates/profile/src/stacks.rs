@@ -27,6 +27,16 @@ impl<F: Clone + Eq + Hash> Stacks<F> {
         intern(&mut self.frames, frame)
     }
 
+    /// Quicker than [`Self::add_frame`] for one that is likely to be new.
+    pub(crate) fn add_new_frame(&mut self, frame: F) -> u32 {
+        self.frames.insert_full(frame).0 as u32
+    }
+
+    pub(crate) fn reserve(&mut self, frames: usize, stacks: usize) {
+        self.frames.reserve(frames);
+        self.stacks.reserve(stacks);
+    }
+
     pub fn add_stack(&mut self, stack: &[u32]) -> u32 {
         self.find(stack).unwrap_or_else(|| {
             self.slots += stack.len();
@@ -80,27 +90,6 @@ impl<F: Clone + Eq + Hash> Stacks<F> {
         });
         let indices = indices.collect();
         (result, indices)
-    }
-}
-
-/// Stacks as pprof and OTLP hold them. A location is a real function, after those that were
-/// inlined into it.
-pub struct Locations<'a> {
-    /// The frames of each location.
-    pub frames: IndexSet<&'a [u32]>,
-    /// The locations of each stack.
-    pub stacks: Vec<Vec<u32>>,
-}
-
-impl Stacks {
-    pub fn locations(&self) -> Locations<'_> {
-        let mut frames = IndexSet::default();
-        let stacks = self.stacks().map(|stack| {
-            let locations = stack.split_inclusive(|&it| !self.frame(it).inlined);
-            locations.map(|it| intern(&mut frames, &it)).collect()
-        });
-        let stacks = stacks.collect();
-        Locations { frames, stacks }
     }
 }
 

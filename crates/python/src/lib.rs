@@ -4,6 +4,7 @@ mod dump;
 mod errors;
 mod flame_graph;
 mod profile;
+mod protobuf;
 
 #[pyo3::pymodule]
 mod _native {
@@ -24,6 +25,8 @@ mod _native {
     #[pymodule_export]
     use crate::profile::{Columns, Merger, Tables};
     use crate::profile::{RawSnapshot, RawVm};
+    #[pymodule_export]
+    use crate::protobuf::encode_rows;
 
     #[pymodule_export]
     const MAX_RATE: u32 = engine::MAX_RATE;

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from beamprof import _native
+from beamprof._formats import repeated
 from beamprof._model.profile import Profile, tables_of
 
 if TYPE_CHECKING:
-    from beamprof._native import RawFrame
+    from beamprof._native import RawCode, RawMapping
 
 _PID = "process.pid"
 
@@ -24,9 +26,14 @@ def encode(profile: Profile) -> bytes:
     from opentelemetry.proto.collector.profiles.v1development import profiles_service_pb2
 
     tables = tables_of(profile)
+    columns = tables.columns()
+    if not all(counts := columns.row_counts()):
+        columns = tables.take([row for row, count in enumerate(counts) if count]).columns()
     request = profiles_service_pb2.ExportProfilesServiceRequest()
-    dictionary = _Dictionary(request.dictionary)
-    for resource, samples in _by_resource(tables.columns(), dictionary):
+    # Receivers refuse a frame type that they do not know, so there is none for markers.
+    code = columns.code(has_markers=False)
+    dictionary = _Dictionary(request.dictionary, code)
+    for resource, samples in _by_resource(columns, code["row_stacks"], dictionary):
         entry = request.resource_profiles.add()
         for key, value in resource.items():
             entry.resource.attributes.add(key=key, value=_any_value(value))
@@ -39,29 +46,25 @@ def encode(profile: Profile) -> bytes:
 
 
 def _by_resource(
-    columns: _native.Columns, dictionary: _Dictionary
+    columns: _native.Columns, row_stacks: list[int], dictionary: _Dictionary
 ) -> Iterable[tuple[_Attributes, _Samples]]:
     """In OTLP the pid of the VM is an attribute of the resource, and not of a sample."""
     resources, label_sets = columns.resources(), columns.label_sets()
-    stack_index = dictionary.stack_indices(columns)
-    attribute_indices = functools.cache(lambda it: dictionary.labels(label_sets[it]))
     groups: dict[Hashable, tuple[_Attributes, _Samples]] = {}
 
     @functools.cache
-    def samples_of(position: int, pid: str | int | None) -> _Samples:
-        resource = resources[position]
+    def place_of(position: int, labels: int) -> tuple[_Samples, tuple[int, ...]]:
+        resource, pid = resources[position], label_sets[labels].get(_PID)
         if pid is not None and _PID not in resource:
             resource = {**resource, _PID: pid}
-        return groups.setdefault(frozenset(resource.items()), (resource, {}))[1]
+        _, samples = groups.setdefault(frozenset(resource.items()), (resource, {}))
+        return samples, dictionary.labels(label_sets[labels])
 
-    keys = columns.row_resources(), columns.row_stacks(), columns.row_label_sets()
-    rows = zip(*keys, columns.row_counts(), columns.row_times(), strict=True)
-    for resource, stack, labels, count, times in rows:
-        if count:
-            samples = samples_of(resource, label_sets[labels].get(_PID))
-            key = stack_index(stack), attribute_indices(labels)
-            equal = samples.get(key)
-            samples[key] = (equal[0] + count, equal[1] + times) if equal else (count, times)
+    places = map(place_of, columns.row_resources(), columns.row_label_sets())
+    rows = zip(places, row_stacks, columns.row_counts(), columns.row_times(), strict=True)
+    for (samples, attributes), stack, count, times in rows:
+        equal = samples.get(key := (stack, attributes))
+        samples[key] = (equal[0] + count, equal[1] + times) if equal else (count, times)
     return groups.values()
 
 
@@ -77,17 +80,16 @@ def _fill(message: Any, dictionary: _Dictionary, tables: _native.Tables, samples
 
     # Timestamps alone are the one shape that both Pyroscope and devfiler count correctly. They
     # must lie within the duration, which leaves out gaps.
-    has_times = all(len(times) == count for count, times in samples.values())
-    has_times &= last >= first and not tables.has_gaps
-    add = message.samples.add
-    for (stack, attributes), (count, times) in samples.items():
-        if not has_times:
-            add(stack_index=stack, attribute_indices=attributes, values=[count])
-            continue
-        times.sort()
-        if times[0] < first or times[-1] > last:
-            times = [min(max(time, first), last) for time in times]
-        add(stack_index=stack, attribute_indices=attributes, timestamps_unix_nano=times)
+    stacks, attributes = map(list, zip(*samples, strict=True))
+    counts, times = map(list, zip(*samples.values(), strict=True))
+    if last < first or tables.has_gaps or list(map(len, times)) != counts:
+        shape: dict[str, list[Any]] = {"values": list(zip(counts))}
+    elif first <= min(itertools.chain(*times)) and max(itertools.chain(*times)) <= last:
+        shape = {"timestamps_unix_nano": list(map(sorted, times))}
+    else:
+        within = [sorted(min(max(time, first), last) for time in it) for it in times]
+        shape = {"timestamps_unix_nano": within}
+    repeated.extend(message, "samples", stack_index=stacks, attribute_indices=attributes, **shape)
 
 
 def _any_value(value: str | int) -> Any:
@@ -97,8 +99,8 @@ def _any_value(value: str | int) -> Any:
 class _Table(dict[Any, int]):
     """Gives each distinct key one entry, which ``add`` writes. Entry 0 is the empty one."""
 
-    def __init__(self, add: Callable[[Any], object], empty: Hashable = None) -> None:
-        super().__init__({empty: 0})
+    def __init__(self, add: Callable[[Any], object], known: Iterable[Hashable] = (None,)) -> None:
+        super().__init__(zip(known, itertools.count()))
         self._add = add
 
     def __missing__(self, key: Any) -> int:
@@ -110,72 +112,48 @@ class _Table(dict[Any, int]):
 class _Dictionary:
     """The tables of a request."""
 
-    def __init__(self, message: Any) -> None:
-        message.string_table.append("")
-        for table in ("mapping", "location", "function", "link", "attribute", "stack"):
+    def __init__(self, message: Any, code: RawCode) -> None:
+        message.string_table.extend(code["strings"])
+        for table in ("mapping", "location", "function", "link", "attribute"):
             getattr(message, f"{table}_table").add()
-        self.strings = strings = _Table(message.string_table.append, "")
-        add_attribute, add_function = message.attribute_table.add, message.function_table.add
-        add_mapping, add_stack = message.mapping_table.add, message.stack_table.add
+        self.strings = strings = _Table(message.string_table.append, code["strings"])
+        add_attribute, add_mapping = message.attribute_table.add, message.mapping_table.add
         self._attributes = _Table(
             lambda it: add_attribute(key_strindex=strings[it[0]], value=_any_value(it[1]))
-        )
-        self._functions = _Table(
-            lambda it: add_function(name_strindex=strings[it[0]], filename_strindex=strings[it[1]]),
-            ("", ""),
         )
         self._mappings = _Table(
             lambda it: add_mapping(filename_strindex=it[0], attribute_indices=it[1:])
         )
-        self._stacks = _Table(lambda it: add_stack(location_indices=it), ())
-        self._locations = _Table(functools.partial(_add_location, message.location_table.add))
+        names, files = code["function_names"], code["function_files"]
+        repeated.extend(message, "function_table", name_strindex=names, filename_strindex=files)
+        self._add_locations(message, code)
+        repeated.extend(message, "stack_table", location_indices=code["stacks"])
 
     def labels(self, labels: _Attributes) -> tuple[int, ...]:
         return tuple(sorted(self._attributes[it] for it in labels.items() if it[0] != _PID))
 
-    def stack_indices(self, columns: _native.Columns) -> Callable[[int], int]:
-        """From a stack's index in the columns to its index here, where it is added at first use.
+    def _add_locations(self, message: Any, code: RawCode) -> None:
+        mappings = [self._mapping(it) if it["binary"] else 0 for it in code["mappings"]]
+        types = [(self._attributes["profile.frame.type", it["kind"]],) for it in code["mappings"]]
+        repeated.extend(
+            message,
+            "location_table",
+            mapping_index=list(map(mappings.__getitem__, code["location_mappings"])),
+            attribute_indices=list(map(types.__getitem__, code["location_mappings"])),
+            address=code["location_addresses"],
+            lines=repeated.encoded(
+                message.location_table[0].DESCRIPTOR,
+                "lines",
+                code["location_line_counts"],
+                function_index=code["line_functions"],
+                line=code["line_numbers"],
+            ),
+        )
 
-        Receivers refuse a frame type that they do not know, so a marker has that of the frame
-        before it.
-        """
-        all_frames, locations = columns.frames(), columns.locations(first=0)
-        frames = [[all_frames[it] for it in location] for location in locations["frames"]]
-        kinds = [it[-1]["kind"] for it in frames]
-        markers = {location for location, kind in enumerate(kinds) if kind == "marker"}
-        as_kind = functools.cache(lambda location, kind: self._location(kind, frames[location]))
-        unmarked = functools.cache(lambda it: self._location(kinds[it], frames[it]))
-
-        @functools.cache
-        def index(position: int) -> int:
-            stack = locations["stacks"][position]
-            if markers.isdisjoint(stack):
-                return self._stacks[tuple(map(unmarked, stack))]
-            kind, indices = "beam", []
-            for location in stack:
-                kind = kind if location in markers else kinds[location]
-                indices.append(as_kind(location, kind))
-            return self._stacks[tuple(indices)]
-
-        return index
-
-    def _location(self, kind: str, frames: list[RawFrame]) -> int:
-        real, functions = frames[-1], self._functions
-        lines = [(functions[it["function"], it["file"] or ""], it["line"] or 0) for it in frames]
-        mapping = self._mapping(real) if real["binary"] else 0
-        frame_type = self._attributes["profile.frame.type", kind]
-        return self._locations[(frame_type, mapping, real["address"] or 0, *lines)]
-
-    def _mapping(self, frame: RawFrame) -> int:
-        key = [self.strings[frame["binary"]]]
-        if binary_hash := frame["binary_hash"]:
+    def _mapping(self, raw: RawMapping) -> int:
+        key = [self.strings[raw["binary"]]]
+        if binary_hash := raw["binary_hash"]:
             key.append(self._attributes["process.executable.build_id.htlhash", binary_hash])
-        if build_id := frame["build_id"]:
+        if build_id := raw["build_id"]:
             key.append(self._attributes["process.executable.build_id.gnu", build_id])
         return self._mappings[tuple(key)]
-
-
-def _add_location(add: Callable[..., Any], key: tuple[Any, ...]) -> None:
-    add_line = add(attribute_indices=key[:1], mapping_index=key[1], address=key[2]).lines.add
-    for function, line in key[3:]:
-        add_line(function_index=function, line=line)

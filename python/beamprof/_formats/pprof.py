@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import gzip
+import itertools
 import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from beamprof import _native
+from beamprof._base.errors import OutputError
+from beamprof._formats import repeated
 from beamprof._formats.pprof_schema import profile_message
 from beamprof._model.profile import Profile, tables_of
 
 if TYPE_CHECKING:
-    from beamprof._native import RawFrame
+    from beamprof._native import RawCode, RawMapping
 
 # pprof does not show a comment that starts with "#".
 _FACTS_PREFIX = "# beamprof "
@@ -23,7 +26,10 @@ _RESOURCE_LABEL = "beamprof.resource"
 
 def encode(profile: Profile) -> bytes:
     tables = tables_of(profile)
-    columns, writer = tables.columns(), _Writer()
+    if tables.total * tables.period >= 2**63:
+        raise OutputError("the profile's values are too large for pprof. Check its counts")
+    columns = tables.columns()
+    writer = _Writer(columns.code(has_markers=True))
     message, string = writer.message, writer.string
     message.sample_type.add(type=string("samples"), unit=string("count"))
     message.sample_type.add(type=string(tables.mode), unit=string(tables.unit))
@@ -51,29 +57,29 @@ def encode(profile: Profile) -> bytes:
 class _Writer:
     """Fills a message, giving each distinct thing one entry in its table."""
 
-    def __init__(self) -> None:
-        self.message: Any = profile_message()()
+    def __init__(self, code: RawCode) -> None:
+        self.message: Any = profile_message()(string_table=code["strings"])
         self.binary_hashes: dict[int, str] = {}
-        self._strings: dict[str, int] = {}
+        self._code = code
+        self._strings = dict(zip(code["strings"], itertools.count()))
         self._mappings: dict[tuple[str, str | None, str | None], Any] = {}
-        self._functions: dict[tuple[str, str | None], int] = {}
-        self.string("")
+        self._add_locations()
+        # With a system name too, pprof would cut angle brackets out as if they were C++.
+        names, files = code["function_names"], code["function_files"]
+        repeated.extend(self.message, "function", id=_ids(names), name=names, filename=files)
 
     def add_samples(self, columns: _native.Columns, period: int) -> None:
-        frames, locations = columns.frames(), columns.locations(first=1)
-        # The first mapping counts as the program.
-        self._mapping(_MAPPING_NAMES["beam"], None, None)
-        for number, indices in enumerate(locations["frames"], 1):
-            self._add_location(number, [frames[it] for it in indices])
-
-        stacks, add = locations["stacks"], self.message.sample.add
         label_sets = [self._encoded(it) for it in columns.label_sets()]
         positions = range(len(columns.resources()))
         resources = [self._encoded({_RESOURCE_LABEL: it} if it else {}) for it in positions]
-        rows = columns.row_stacks(), columns.row_label_sets(), columns.row_resources()
-        for stack, labels, resource, count in zip(*rows, columns.row_counts(), strict=True):
-            sample = add(location_id=stacks[stack], value=(count, count * period))
-            sample.MergeFromString(label_sets[labels] + resources[resource])
+        owners = zip(columns.row_label_sets(), columns.row_resources(), strict=True)
+        repeated.extend(
+            self.message,
+            "sample",
+            location_id=[self._code["stacks"][it] for it in self._code["row_stacks"]],
+            value=[(count, count * period) for count in columns.row_counts()],
+            label=[label_sets[labels] + resources[resource] for labels, resource in owners],
+        )
 
     def string(self, text: str | None) -> int:
         text = text or ""
@@ -83,7 +89,7 @@ class _Writer:
         return self._strings[text]
 
     def _encoded(self, labels: Mapping[str, str | int]) -> bytes:
-        """A sample with only these labels. Merging it is quicker than adding them one by one."""
+        """As the fields of a sample."""
         sample = profile_message()().sample.add()
         for key, value in labels.items():
             if isinstance(value, int):
@@ -94,8 +100,9 @@ class _Writer:
                 sample.label.add(key=self.string(key), str=self.string(value))
         return bytes(sample.SerializeToString())
 
-    def _mapping(self, name: str, build_id: str | None, binary_hash: str | None) -> Any:
-        key = name, build_id, binary_hash
+    def _mapping(self, raw: RawMapping) -> Any:
+        name = raw["binary"] or _MAPPING_NAMES[raw["kind"]]
+        _, build_id, binary_hash = key = name, raw["build_id"], raw["binary_hash"]
         if key not in self._mappings:
             self._mappings[key] = self.message.mapping.add(
                 id=len(self._mappings) + 1,
@@ -111,23 +118,32 @@ class _Writer:
                 self.binary_hashes[self._mappings[key].id] = binary_hash
         return self._mappings[key]
 
-    def _function(self, name: str, file: str | None) -> int:
-        if (name, file) not in self._functions:
-            number = self._functions[name, file] = len(self._functions) + 1
-            # With a system name too, pprof would cut angle brackets out as if they were C++.
-            self.message.function.add(id=number, name=self.string(name), filename=self.string(file))
-        return self._functions[name, file]
-
-    def _add_location(self, number: int, frames: list[RawFrame]) -> None:
-        real = frames[-1]
-        name = real["binary"] or _MAPPING_NAMES[real["kind"]]
-        mapping = self._mapping(name, real["build_id"], real["binary_hash"])
-        # A damaged file can give a frame the very last address.
-        end = min((real["address"] or 0) + 1, 2**64 - 1)
-        mapping.memory_limit = max(mapping.memory_limit, end)
-        location = self.message.location.add(
-            id=number, mapping_id=mapping.id, address=real["address"]
+    def _add_locations(self) -> None:
+        code = self._code
+        # The first mapping counts as the program.
+        self._mapping({"kind": "beam", "binary": None, "build_id": None, "binary_hash": None})
+        mappings = [self._mapping(it) for it in code["mappings"]]
+        places, addresses = code["location_mappings"], code["location_addresses"]
+        for place, highest in dict(sorted(zip(places, addresses, strict=True))).items():
+            # A damaged file can give a frame the very last address.
+            end = min(highest + 1, 2**64 - 1)
+            mappings[place].memory_limit = max(mappings[place].memory_limit, end)
+        mapping_ids = [it.id for it in mappings]
+        repeated.extend(
+            self.message,
+            "location",
+            id=_ids(places),
+            mapping_id=[mapping_ids[it] for it in places],
+            address=addresses,
+            line=repeated.encoded(
+                self.message.DESCRIPTOR.fields_by_name["location"].message_type,
+                "line",
+                code["location_line_counts"],
+                function_id=code["line_functions"],
+                line=code["line_numbers"],
+            ),
         )
-        for it in frames:
-            function = self._function(it["function"], it["file"])
-            location.line.add(function_id=function, line=it["line"])
+
+
+def _ids(column: list[int]) -> list[int]:
+    return list(range(1, len(column) + 1))

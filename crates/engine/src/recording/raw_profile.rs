@@ -14,6 +14,8 @@ use crate::unwinding::RawFrame;
 
 /// The one attribute of a [`Snapshot`]'s resources: a key of its `vms`.
 const VM_KEY: &str = "beamprof.vm";
+/// The two clocks are not read at the same moment.
+const CLOCK_SLACK_NS: u64 = 50_000_000;
 
 pub struct Snapshot {
     pub profile: Profile,
@@ -64,9 +66,13 @@ impl RawProfile {
     /// `now` is on the samples' clock.
     pub fn end_at(&mut self, now: u64) {
         let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let end_ns = since_epoch.as_nanos() as u64;
-        let start_ns = end_ns.saturating_sub(now - self.start);
-        self.span = Span { start_ns, end_ns };
+        let duration_ns = now - self.start;
+        let start_ns = (since_epoch.as_nanos() as u64).saturating_sub(duration_ns);
+        // It follows its predecessor without a gap, unless the calendar was set meanwhile.
+        if start_ns.abs_diff(self.span.start_ns) > CLOCK_SLACK_NS {
+            self.span.start_ns = start_ns;
+        }
+        self.span = Span::lasting(self.span.start_ns, duration_ns);
     }
 
     /// An empty one that starts where this one has ended.

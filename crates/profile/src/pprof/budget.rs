@@ -11,6 +11,8 @@ const MAX_HANDLED_BYTES: usize = 512 << 20;
 pub struct Cost(&'static str, usize);
 
 pub const STRING: Cost = Cost("names", 64);
+/// A report copies and escapes a name.
+pub const NAME_BYTE: Cost = Cost("names", 4);
 pub const TEXT_BYTE: Cost = Cost("names", 1);
 /// A mapping, a function, a location, a value type or a comment.
 pub const ENTRY: Cost = Cost("entries", 96);

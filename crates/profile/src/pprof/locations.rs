@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use super::budget::{self, Budget};
 use super::message::{Facts, Message};
@@ -13,7 +13,9 @@ use crate::{BinaryInfo, Frame, FrameKind, Stacks};
 
 /// The frames of each location.
 pub struct LocationFrames {
-    by_id: HashMap<u64, Range<u32>>,
+    /// Nearly every file numbers its locations from 1, and they are looked up millions of times.
+    in_order: Vec<Range<u32>>,
+    by_other_id: HashMap<u64, Range<u32>>,
     frames: Vec<u32>,
 }
 
@@ -32,14 +34,15 @@ impl LocationFrames {
         budget: &mut Budget,
     ) -> Result<Self> {
         let mappings = mappings(message, facts, budget)?;
-        let functions = message.functions.iter().map(|function| {
+        let mut functions = HashMap::with_capacity(message.functions.len());
+        for function in &message.functions {
             let [id, name, _, file] = wire::numbers(function)?;
-            Ok((id, (message.string(name)?, message.string(file)?)))
-        });
-        let functions: HashMap<_, _> = functions.collect::<Result<_>>()?;
+            functions.insert(id, (message.name(name)?, message.name(file)?));
+        }
+        stacks.reserve(message.locations.len(), message.samples.len());
 
-        let (mut by_id, mut frames, mut lines) = (HashMap::default(), Vec::new(), Vec::new());
-        by_id.reserve(message.locations.len());
+        let (mut in_order, mut by_other_id) = (Vec::new(), HashMap::new());
+        let (mut frames, mut lines) = (Vec::new(), Vec::new());
         let unnamed = message.string(0)?;
         for location in &message.locations {
             let (mut fields, [mut id, mut mapping, mut address]) = (Fields(location), [0; 3]);
@@ -68,7 +71,7 @@ impl LocationFrames {
                     budget::TEXT_BYTE,
                     name.len() + file.len() + mapping.text_bytes,
                 )?;
-                frames.push(stacks.add_frame(&Frame {
+                frames.push(stacks.add_new_frame(Frame {
                     kind: mapping.kind,
                     function: match name.is_empty() {
                         true => format!("{address:#x}").into(),
@@ -81,16 +84,24 @@ impl LocationFrames {
                     inlined: position < outermost,
                 }));
             }
-            by_id.insert(id, start..frames.len() as u32);
+            let range = start..frames.len() as u32;
+            match id == in_order.len() as u64 + 1 {
+                true => in_order.push(range),
+                false => _ = by_other_id.insert(id, range),
+            }
         }
-        Ok(Self { by_id, frames })
+        Ok(Self {
+            in_order,
+            by_other_id,
+            frames,
+        })
     }
 
-    pub fn get(&self, id: u64) -> Result<&[u32]> {
-        let Some(range) = self.by_id.get(&id) else {
-            return Err(Refusal::Damaged);
-        };
-        Ok(&self.frames[range.start as usize..range.end as usize])
+    #[inline]
+    pub fn get(&self, id: u64) -> Option<&[u32]> {
+        let in_order = self.in_order.get((id as usize).wrapping_sub(1));
+        let range = in_order.or_else(|| self.by_other_id.get(&id))?;
+        Some(&self.frames[range.start as usize..range.end as usize])
     }
 }
 
@@ -107,7 +118,7 @@ fn mappings(
     let mut mappings = HashMap::from_iter([(0, none)]);
     for mapping in &message.mappings {
         let [id, _, _, _, name, build_id] = wire::numbers(mapping)?;
-        let (name, build_id) = (&**message.string(name)?, &**message.string(build_id)?);
+        let (name, build_id) = (&**message.name(name)?, &**message.name(build_id)?);
         // Frames without a file are in a mapping that names their kind.
         let (kind, path) = match name {
             "[beam]" => (FrameKind::Beam, ""),

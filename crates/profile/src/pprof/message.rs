@@ -11,6 +11,7 @@ use crate::{Counters, Labels, Mode};
 
 /// pprof does not show a comment that starts with "#".
 const FACTS_PREFIX: &str = "# beamprof ";
+const MAX_NAME_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Message<'a> {
@@ -88,11 +89,17 @@ impl<'a> Message<'a> {
         self.strings.get(index as usize).ok_or(Refusal::Damaged)
     }
 
+    /// A string that a report can show.
+    pub fn name(&self, index: u64) -> Result<&Arc<str>> {
+        let name = Some(self.string(index)?).filter(|it| it.len() <= MAX_NAME_BYTES);
+        name.ok_or(Refusal::TooMany("letters in one name"))
+    }
+
     /// The mode, and which of a sample's values is its count.
     pub fn value_type(&self) -> Result<(Mode, usize)> {
         let types = self.sample_types.iter().map(|it| {
             let [name] = wire::numbers(it)?;
-            Ok(&**self.string(name)?)
+            Ok(&**self.name(name)?)
         });
         let types: Vec<&str> = types.collect::<Result<_>>()?;
         // A wall-clock profile can have CPU time beside its own.
@@ -110,7 +117,7 @@ impl<'a> Message<'a> {
         for &index in &self.comments {
             let comment = self.string(index)?;
             if !comment.starts_with('#') {
-                budget.store(budget::TEXT_BYTE, 4 * comment.len())?;
+                budget.store(budget::NAME_BYTE, 4 * comment.len())?;
                 warnings.push(comment.to_string());
             }
         }
@@ -141,6 +148,6 @@ impl<'a> Message<'a> {
 
 fn string(bytes: &[u8], budget: &mut Budget) -> Result<Arc<str>> {
     budget.store(budget::STRING, 1)?;
-    budget.store(budget::TEXT_BYTE, bytes.len())?;
+    budget.store(budget::NAME_BYTE, bytes.len())?;
     Ok(str::from_utf8(bytes).map_err(|_| Refusal::Damaged)?.into())
 }

@@ -117,8 +117,11 @@ impl<'a> SampleReader<'a> {
         })
     }
 
+    #[inline]
     fn add_location(&mut self, id: u64) -> Result<()> {
-        let frames = self.locations.get(id)?;
+        let Some(frames) = self.locations.get(id) else {
+            return Err(Refusal::Damaged);
+        };
         if self.frames.len() + frames.len() > MAX_DEPTH {
             return Err(Refusal::TooMany("frames in one stack"));
         }
@@ -153,7 +156,7 @@ impl<'a> SampleReader<'a> {
                 continue;
             }
             let [key, text, number, unit] = wire::numbers(field.bytes()?)?;
-            let (key, text) = (self.message.string(key)?, self.message.string(text)?);
+            let (key, text) = (self.message.name(key)?, self.message.name(text)?);
             // Each key is compared with those before it.
             let handled = (pairs.len() + 1) * (key.len() + 8) + text.len();
             self.budget.handle(budget::TEXT_BYTE, handled)?;

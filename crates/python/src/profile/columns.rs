@@ -1,5 +1,6 @@
 //! What the writers read.
 
+use beamprof_profile::code::CodeTables;
 use beamprof_profile::pprof::SavedTimes;
 use beamprof_profile::{IndexSet, Labels, Profile, Row, activity};
 use pyo3::prelude::*;
@@ -12,9 +13,26 @@ use super::{RawFrame, Texts};
 pub struct Columns(pub Profile);
 
 #[derive(IntoPyObject)]
-struct RawLocations<'py> {
-    frames: Bound<'py, PyList>,
+struct RawCode<'a, 'py> {
+    strings: Vec<&'a str>,
+    mappings: Vec<RawMapping<'a>>,
+    function_names: Vec<u32>,
+    function_files: Vec<u32>,
+    line_functions: Vec<u32>,
+    line_numbers: Vec<u32>,
+    location_mappings: Vec<u32>,
+    location_addresses: Vec<u64>,
+    location_line_counts: Vec<usize>,
     stacks: Bound<'py, PyList>,
+    row_stacks: Vec<u32>,
+}
+
+#[derive(IntoPyObject)]
+struct RawMapping<'a> {
+    kind: &'static str,
+    binary: Option<&'a str>,
+    build_id: Option<&'a str>,
+    binary_hash: Option<&'a str>,
 }
 
 #[derive(IntoPyObject)]
@@ -36,18 +54,33 @@ impl Columns {
     }
 
     fn stacks<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
-        index_lists(py, self.0.stacks.stacks(), 0..self.0.stacks.frames().len())
+        index_lists(py, self.0.stacks.stacks(), self.0.stacks.frames().len())
     }
 
-    /// The locations of the stacks are numbered from `first`.
-    #[pyo3(signature = (*, first))]
-    fn locations<'py>(&self, py: Python<'py>, first: usize) -> PyResult<RawLocations<'py>> {
-        let locations = self.0.stacks.locations();
-        let (frames, stacks) = (locations.frames.iter(), locations.stacks.iter());
-        let numbers = first..first + locations.frames.len();
-        Ok(RawLocations {
-            frames: index_lists(py, frames.copied(), 0..self.0.stacks.frames().len())?,
-            stacks: index_lists(py, stacks.map(AsRef::as_ref), numbers)?,
+    #[pyo3(signature = (*, has_markers))]
+    fn code<'py>(&self, py: Python<'py>, has_markers: bool) -> PyResult<RawCode<'_, 'py>> {
+        let code = py.detach(|| CodeTables::of(&self.0.stacks, has_markers));
+        let mappings = code.mappings.iter().map(|mapping| RawMapping {
+            kind: mapping.kind.name(),
+            binary: mapping.binary.map(|it| &*it.path),
+            build_id: mapping.binary.and_then(|it| it.build_id.as_deref()),
+            binary_hash: mapping.binary.and_then(|it| it.hash.as_deref()),
+        });
+        let locations = || code.locations.iter();
+        let lines = || locations().flat_map(|it| &it.lines);
+        let stacks = code.stacks.iter().map(AsRef::as_ref);
+        Ok(RawCode {
+            strings: code.strings.iter().copied().collect(),
+            mappings: mappings.collect(),
+            function_names: code.functions.iter().map(|it| it.name).collect(),
+            function_files: code.functions.iter().map(|it| it.file).collect(),
+            line_functions: lines().map(|it| it.function).collect(),
+            line_numbers: lines().map(|it| it.line).collect(),
+            location_mappings: locations().map(|it| it.mapping).collect(),
+            location_addresses: locations().map(|it| it.address).collect(),
+            location_line_counts: locations().map(|it| it.lines.len()).collect(),
+            stacks: index_lists(py, stacks, code.locations.len() + 1)?,
+            row_stacks: self.of_rows(|row| code.given_stacks[row.stack as usize]),
         })
     }
 
@@ -108,14 +141,13 @@ fn dicts<'py>(py: Python<'py>, table: &IndexSet<Labels>) -> PyResult<Vec<Bound<'
     table.iter().map(|it| texts.labels(it)).collect()
 }
 
-/// Each index becomes that one of `numbers`. The lists share their objects, of which there would
-/// otherwise be millions.
+/// The lists share the objects for their indices, of which there would otherwise be millions.
 fn index_lists<'a, 'py>(
     py: Python<'py>,
     lists: impl Iterator<Item = &'a [u32]>,
-    numbers: std::ops::Range<usize>,
+    entries: usize,
 ) -> PyResult<Bound<'py, PyList>> {
-    let numbers = numbers.map(|it| it.into_pyobject(py));
+    let numbers = (0..entries).map(|it| it.into_pyobject(py));
     let Ok(numbers) = numbers.collect::<Result<Vec<_>, _>>();
     let lists = lists.map(|list| PyList::new(py, list.iter().map(|&it| &numbers[it as usize])));
     PyList::new(py, lists.collect::<PyResult<Vec<_>>>()?)
