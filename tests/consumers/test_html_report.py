@@ -14,11 +14,6 @@ from support.stacks import count, within
 
 
 @pytest.fixture(scope="module")
-def profile(code_for, nif_library):
-    return profiles.record_mixed(code_for(28), nif_library)
-
-
-@pytest.fixture(scope="module")
 def report(profile, tmp_path_factory):
     path = tmp_path_factory.mktemp("html") / "report.html"
     profile.save(path)

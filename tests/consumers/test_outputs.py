@@ -8,22 +8,9 @@ from collections import Counter
 from xml.etree import ElementTree
 
 import jsonschema
-import pytest
 from beamprof._formats import files
-from support import builds, cli, otlp, profiles
+from support import builds, cli, otlp
 from support.stacks import count, within
-
-
-@pytest.fixture(scope="module")
-def profile(code_for, nif_library):
-    return profiles.record_mixed(code_for(28), nif_library)
-
-
-@pytest.fixture(scope="module")
-def saved(profile, tmp_path_factory):
-    path = tmp_path_factory.mktemp("pprof") / "cpu.pb.gz"
-    profile.save(path)
-    return path
 
 
 def test_pprof_top_has_every_name_intact_and_its_count(profile, saved):

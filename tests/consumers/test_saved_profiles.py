@@ -4,24 +4,11 @@ import dataclasses
 import gzip
 
 import beamprof
-import pytest
 from beamprof import Profile
-from support import cli, profiles
+from support import cli
 from support.paths import FIXTURES
 from support.profiles import made_up
 from support.stacks import count, within
-
-
-@pytest.fixture(scope="module")
-def profile(code_for, nif_library):
-    return profiles.record_mixed(code_for(28), nif_library)
-
-
-@pytest.fixture(scope="module")
-def saved(profile, tmp_path_factory):
-    path = tmp_path_factory.mktemp("saved") / "cpu.pb.gz"
-    profile.save(path)
-    return path
 
 
 def reloaded(profile, directory):

@@ -20,7 +20,6 @@ def mixed():
     return beamprof.Profile.load(MIXED)
 
 
-@functools.cache
 def record_mixed(code, nif_library):
     """Erlang, native and kernel frames of several processes, two of them alike."""
     with Vm(Variant(28).erl, code) as vm:

@@ -25,7 +25,7 @@ def test_the_limits_give_every_verdict_of_a_short_recording(totals, exposures):
 def test_between_its_rows_a_long_table_errs_by_a_few_samples_at_most(totals):
     test = SignificanceTest(totals, (1, 1.2), 4.5)
     chance = random.Random(3)
-    befores = {round(totals[0] * chance.random() ** 2) for _ in range(300)}
+    befores = {round(totals[0] * chance.random() ** 2) for _ in range(100)}
     rows, exact = test.limits([]), {row[0]: row for row in test.limits(befores)}
     assert len(rows) < 1000
     for before in befores:

@@ -1,8 +1,9 @@
 //! Tests, benchmarks and linters.
 
 use std::path::Path;
+use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::{browser, collector, ebpf, erlang, kernels, python, tools};
@@ -41,14 +42,32 @@ pub fn test(sh: &Shell, pytest_arguments: &[&str]) -> Result<()> {
 /// All that needs no VM, no root and nothing from outside PyPI and crates.io.
 pub fn quick(sh: &Shell, pytest_arguments: &[&str]) -> Result<()> {
     let python = python::install(sh)?;
-    if pytest_arguments.is_empty() {
-        cmd!(sh, "cargo test --locked --quiet").run()?;
+    if !pytest_arguments.is_empty() {
+        return unit_tests(sh, &python, pytest_arguments);
     }
-    // A unit test that reaches for a VM is to fail, also where one is installed.
-    sh.set_var("BEAMPROF_TOOLS", "/no-tools-in-unit-tests");
+    cmd!(sh, "cargo test --locked --quiet --no-run").run()?;
+    // Each of the two leaves a core idle at times, so they run together.
+    let mut cargo: Command = cmd!(sh, "cargo test --locked --quiet").into();
+    let rust_tests = std::thread::spawn(move || cargo.output());
+    let python_tests = unit_tests(sh, &python, &[]);
+    let rust = rust_tests.join().expect("running cargo does not panic")?;
+    ensure!(
+        rust.status.success(),
+        "the Rust tests failed:\n{}",
+        String::from_utf8_lossy(&[rust.stdout, rust.stderr].concat())
+    );
+    println!("The Rust tests passed.");
+    python_tests
+}
+
+fn unit_tests(sh: &Shell, python: &Path, arguments: &[&str]) -> Result<()> {
     let options = PYTEST.split(' ');
     let unit = ["--quiet", "--override-ini", "testpaths=tests/unit"];
-    Ok(cmd!(sh, "{python} {options...} {unit...} {pytest_arguments...}").run()?)
+    let pytest = cmd!(sh, "{python} {options...} {unit...} {arguments...}");
+    // A unit test that reaches for a VM is to fail, also where one is installed.
+    Ok(pytest
+        .env("BEAMPROF_TOOLS", "/no-tools-in-unit-tests")
+        .run()?)
 }
 
 fn pytest(sh: &Shell, python: &Path, arguments: &[&str]) -> Result<()> {
