@@ -2,6 +2,7 @@
 -module(waiter).
 -behaviour(gen_server).
 -export([three_to_one/0, half_busy/0, requests/0, request/0, times/1]).
+-export([boss/1, brief/0, brief_wait/1]).
 -export([init/1, handle_call/3, handle_cast/2]).
 
 %% It waits 3 to 1: for a server, and in a receive of its own.
@@ -42,6 +43,29 @@ requests() ->
     receive {'DOWN', Monitor, _, _, _} -> requests() end.
 
 request() -> {rest()}.
+
+%% One worker is nearly always alive, for a fraction of a millisecond.
+boss(Worker) ->
+    {_, Monitor} =
+        case Worker of
+            brief -> spawn_monitor(?MODULE, brief, []);
+            brief_wait -> spawn_monitor(?MODULE, brief_wait, [self()])
+        end,
+    serve(Monitor),
+    boss(Worker).
+
+serve(Monitor) ->
+    receive
+        {count_for, Worker} -> Worker ! count_down(100000), serve(Monitor);
+        {'DOWN', Monitor, _, _, _} -> ok
+    end.
+
+brief() -> {count_down(100000)}.
+
+brief_wait(Boss) -> Boss ! {count_for, self()}, receive _ -> ok end.
+
+count_down(0) -> 0;
+count_down(N) -> count_down(N - 1).
 
 init([]) -> {ok, none}.
 handle_call(slow, _, State) -> receive after 47 -> {reply, ok, State} end.

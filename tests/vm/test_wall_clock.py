@@ -11,7 +11,7 @@ import beamprof
 import pytest
 from support import builds, cli, stuck
 from support.stacks import assert_share, count, labelled, names, within
-from support.vm import NO_SPINNING, Variant, wait_until
+from support.vm import NO_SPINNING, Variant, wait_for_samples, wait_until
 
 STATUS = "beam.process.status"
 
@@ -114,6 +114,30 @@ def test_short_lived_processes_are_found_by_initial_call(punctual_vm):
     waited = count(within(profile, "waiter:rest/0")) * profile.period_ns
     assert 0.7 < waited / profile.duration_ns < 1.05
     assert len({it.labels["beam.process.pid"] for it in profile.samples}) > 30
+
+
+BOSS = "waiter:boss/1"
+
+
+@pytest.mark.parametrize("is_narrowed", [False, True], ids=["all", "narrowed"])
+@pytest.mark.parametrize("worker", ["waiter:brief/0", "waiter:brief_wait/1"])
+def test_workers_that_live_under_a_millisecond(punctual_vm, worker, is_narrowed):
+    vm = punctual_vm("+S", "1", "+P", "32768")
+    vm.start("waiter", "boss", worker.removeprefix("waiter:").partition("/")[0])
+    process = [BOSS, worker] if is_narrowed else None
+    profiler = beamprof.Profiler(vm.pid, mode="wall", process=process, rate=499)
+    with ahead_of_the_vm(), profiler:
+        wait_for_samples(profiler, 600 if is_narrowed else 12_000)
+    profile = profiler.profile
+
+    boss, workers = (labelled(profile, "beam.process.initial_call", it) for it in (BOSS, worker))
+    lost = profile.counters.lost
+    print(f"boss {count(boss)}, workers {count(workers)}, lost {lost}")
+    assert 0.85 < (count(workers) + lost) / count(boss) < 1.1
+    is_warned = any("short-lived processes" in it for it in profile.warnings)
+    assert is_warned or count(workers) > 0.85 * count(boss)
+    if worker == "waiter:brief/0":
+        assert count(within(profile, worker)) > 0.8 * count(boss)
 
 
 def test_all_processes_within_the_stated_cost(new_vm):

@@ -77,6 +77,13 @@ impl Error {
         }
     }
 
+    pub(crate) fn starting_thread(source: io::Error) -> Self {
+        Self::System {
+            action: "start the sampling thread",
+            source,
+        }
+    }
+
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Sampler(error) | Self::NoEbpf(error) => match error {

@@ -9,6 +9,7 @@ mod region;
 mod registers;
 mod root;
 mod space;
+mod stop;
 
 pub use core_file::{CoreError, CoreFile, Likeness};
 pub use live::LiveProcess;
@@ -18,6 +19,7 @@ pub use region::{Region, overlap};
 pub use registers::{ThreadRegisters, survives_a_pause};
 pub use root::Root;
 pub use space::AddressSpace;
+pub use stop::{Stop, is_beyond_ptrace};
 
 fn io_error(error: procfs::ProcError) -> std::io::Error {
     use std::io::ErrorKind;

@@ -15,7 +15,7 @@ mod tracer;
 mod unwind;
 
 pub use pause::pause_from_this_thread;
-pub use sampler::Sampler;
+pub use sampler::{SampledVms, Sampler};
 pub use tables::{TableStore, VmTables};
 pub use thread::{Sleep, Thread};
 pub use ticker::{Ticker, sample_clock, thread_cpu_time};

@@ -16,7 +16,7 @@ pub fn seize(tid: u32) -> io::Result<()> {
     request(libc::PTRACE_SEIZE as _, tid, 0)
 }
 
-/// Runs `look` while the thread is stopped. Unlike with a [`crate::Tracer`], the pause lasts for
+/// Runs `read_stack` while the thread is stopped. Unlike with a [`crate::Tracer`], the pause lasts for
 /// as long as the caller is stopped.
 ///
 /// After [`io::ErrorKind::TimedOut`] the calling thread must end at once, which is the only way to
@@ -24,13 +24,13 @@ pub fn seize(tid: u32) -> io::Result<()> {
 pub fn pause_from_this_thread<T>(
     tid: u32,
     timeout: Duration,
-    look: impl FnOnce(&ThreadRegisters) -> T,
+    read_stack: impl FnOnce(&ThreadRegisters) -> T,
 ) -> io::Result<T> {
     seize(tid)?;
     // If it is exiting, the wait tells.
     let _ = request(libc::PTRACE_INTERRUPT as _, tid, 0);
     let signal = wait_for_stop(tid, timeout)?;
-    let result = registers(tid).map(|registers| look(&registers));
+    let result = registers(tid).map(|registers| read_stack(&registers));
     if request(libc::PTRACE_DETACH as _, tid, signal).is_err() {
         // It was killed meanwhile, and its process cannot end until we have seen that.
         wait_for_stop(tid, timeout)?;

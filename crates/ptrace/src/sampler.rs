@@ -30,6 +30,9 @@ pub struct Sampler {
     thread: Option<JoinHandle<()>>,
 }
 
+/// The VMs that a [`Sampler`] samples.
+pub struct SampledVms(Arc<Shared>);
+
 struct Shared {
     state: Mutex<State>,
     is_stopping: AtomicBool,
@@ -59,6 +62,29 @@ impl Shared {
     }
 }
 
+impl SampledVms {
+    /// Starts to sample a VM, or replaces its tables. It fails if the VM may not be traced.
+    pub fn set(&self, pid: u32, unwinder: Arc<VmUnwinder>) -> io::Result<()> {
+        let known = (self.0.state().vms.get(&unwinder.id)).map(|vm| vm.0.clone());
+        let process = match known {
+            Some(process) => process,
+            None => {
+                let thread = (Thread::all_of(pid)?.pop()).ok_or(io::ErrorKind::NotFound)?;
+                match Tracer::default().check_permission(thread.tid) {
+                    Err(error) if error.raw_os_error() != Some(libc::ESRCH) => return Err(error),
+                    _ => Arc::new(LiveProcess::open(pid)?),
+                }
+            }
+        };
+        (self.0.state().vms).insert(unwinder.id, (process, unwinder));
+        Ok(())
+    }
+
+    pub fn remove(&self, id: u32) {
+        self.0.state().vms.remove(&id);
+    }
+}
+
 impl Sampler {
     /// `period` is in nanoseconds. Nothing is sampled before [`Self::start`].
     pub fn new(period: u64) -> io::Result<Self> {
@@ -74,25 +100,8 @@ impl Sampler {
         })
     }
 
-    /// Starts to sample a VM, or replaces its tables. It fails if the VM may not be traced.
-    pub fn set_vm(&self, pid: u32, unwinder: Arc<VmUnwinder>) -> io::Result<()> {
-        let known = (self.shared.state().vms.get(&unwinder.id)).map(|vm| vm.0.clone());
-        let process = match known {
-            Some(process) => process,
-            None => {
-                let thread = (Thread::all_of(pid)?.pop()).ok_or(io::ErrorKind::NotFound)?;
-                match Tracer::default().check_permission(thread.tid) {
-                    Err(error) if error.raw_os_error() != Some(libc::ESRCH) => return Err(error),
-                    _ => Arc::new(LiveProcess::open(pid)?),
-                }
-            }
-        };
-        (self.shared.state().vms).insert(unwinder.id, (process, unwinder));
-        Ok(())
-    }
-
-    pub fn remove_vm(&self, id: u32) {
-        self.shared.state().vms.remove(&id);
+    pub fn vms(&self) -> SampledVms {
+        SampledVms(self.shared.clone())
     }
 
     pub fn start(&mut self) -> io::Result<()> {
@@ -124,9 +133,9 @@ impl Sampler {
         state.queue.pop_front()
     }
 
-    /// How many samples were due, but could not be taken or handed over.
-    pub fn lost(&self) -> u64 {
-        self.shared.state().lost
+    /// How many samples were due since the last call, but could not be taken or handed over.
+    pub fn take_lost(&self) -> u64 {
+        std::mem::take(&mut self.shared.state().lost)
     }
 }
 

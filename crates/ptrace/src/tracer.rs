@@ -27,17 +27,17 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    /// Runs `look` while the thread is stopped.
+    /// Runs `read_stack` while the thread is stopped.
     ///
-    /// `look` must not allocate or take a lock: a thread of ours can be stopped while it holds that.
+    /// `read_stack` must not allocate or take a lock: a thread of ours can be stopped while it holds that.
     pub fn pause<T: Send>(
         &mut self,
         tid: u32,
         timeout: Duration,
-        look: impl Fn(&ThreadRegisters) -> T + Sync,
+        read_stack: impl Fn(&ThreadRegisters) -> T + Sync,
     ) -> io::Result<T> {
         self.trace(tid, || {
-            let result = pause::pause_from_this_thread(tid, timeout, &look);
+            let result = pause::pause_from_this_thread(tid, timeout, &read_stack);
             let is_held = (result.as_ref()).is_err_and(|it| it.kind() == io::ErrorKind::TimedOut);
             (result, is_held)
         })

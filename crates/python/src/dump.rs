@@ -20,6 +20,7 @@ struct Facts<'a> {
     otp_release: u32,
     schedulers: Vec<Scheduler<'a>>,
     crash: Option<Crash<'a>>,
+    stopped: Option<&'static str>,
     warnings: &'a [String],
 }
 
@@ -106,6 +107,7 @@ impl Dump {
                 signal: it.signal,
                 work: Work::from(&it.work),
             }),
+            stopped: self.0.stop.map(|it| it.name()),
             warnings: &self.0.warnings,
         }
     }

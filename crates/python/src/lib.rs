@@ -1,5 +1,6 @@
 //! The module `beamprof._native`. Its types are in `python/beamprof/_native.pyi`.
 
+mod checkup;
 mod dump;
 mod errors;
 mod flame_graph;
@@ -17,6 +18,8 @@ mod _native {
     use pyo3::exceptions::{PyRuntimeError, PyValueError};
     use pyo3::prelude::*;
 
+    #[pymodule_export]
+    use crate::checkup::{examine, missing_capabilities, try_ebpf};
     #[pymodule_export]
     use crate::dump::{Dump, Mailboxes};
     use crate::errors::to_python;
@@ -53,23 +56,6 @@ mod _native {
         py.detach(|| engine::describe_vm(pid)).map(RawVm::from)
     }
 
-    #[pyfunction]
-    fn try_ebpf(py: Python) -> Option<(String, Option<String>)> {
-        let problem = py.detach(engine::checkup::try_ebpf)?;
-        Some((problem.message, problem.verifier_log))
-    }
-
-    #[pyfunction]
-    fn examine(py: Python, pid: u32) -> PyResult<(bool, bool, Vec<String>, Vec<String>)> {
-        let it = (py.detach(|| engine::checkup::examine(pid))).map_err(to_python)?;
-        Ok((
-            it.is_stripped,
-            it.has_frame_pointers,
-            it.unreadable,
-            it.without_rules,
-        ))
-    }
-
     #[pyclass(frozen)]
     struct Preparation(Mutex<Option<engine::Preparation>>);
 
@@ -91,24 +77,21 @@ mod _native {
     #[pymethods]
     impl Preparation {
         #[new]
+        #[pyo3(signature = (*, rate, processes, mode, sampler, starts_target))]
         fn new(
             py: Python,
             rate: u32,
             processes: Vec<String>,
-            is_wall: bool,
+            mode: &str,
             sampler: &str,
             starts_target: bool,
         ) -> PyResult<Self> {
+            let unknown = |name: &str| PyValueError::new_err(name.to_owned());
             let options = engine::Options {
                 rate,
                 processes,
-                mode: if is_wall { Mode::Wall } else { Mode::Cpu },
-                sampler: match sampler {
-                    "auto" => SamplerChoice::Auto,
-                    "ebpf" => SamplerChoice::Ebpf,
-                    "ptrace" => SamplerChoice::Ptrace,
-                    other => return Err(PyValueError::new_err(other.to_owned())),
-                },
+                mode: Mode::named(mode).ok_or_else(|| unknown(mode))?,
+                sampler: SamplerChoice::named(sampler).ok_or_else(|| unknown(sampler))?,
                 starts_target,
             };
             let preparation = py
@@ -117,7 +100,7 @@ mod _native {
             Ok(Self(Mutex::new(Some(preparation))))
         }
 
-        fn attach(&self, py: Python, pid: u32) -> PyResult<bool> {
+        fn attach(&self, py: Python, pid: u32) -> PyResult<()> {
             self.step(py, |it| Some(it.as_mut()?.attach(pid)))
         }
 

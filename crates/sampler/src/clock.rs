@@ -10,6 +10,12 @@ use crate::Error;
 /// The highest sampling rate, in hertz.
 pub const MAX_RATE: u32 = 10_000;
 
+/// The rate above which the kernel now skips samples.
+pub fn kernel_rate_limit() -> Option<u32> {
+    let text = std::fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate").ok()?;
+    text.trim().parse().ok()
+}
+
 /// Runs `program` on `cpu` once every `period` nanoseconds, until the result is closed.
 ///
 /// `None` if the CPU has just gone offline.

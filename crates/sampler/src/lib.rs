@@ -10,7 +10,8 @@ mod privileges;
 mod sampler;
 mod unwind_store;
 
-pub use clock::MAX_RATE;
+pub use clock::{MAX_RATE, kernel_rate_limit};
 pub use error::Error;
-pub use sampler::{SampleQueue, Sampler};
+pub use privileges::missing_capabilities;
+pub use sampler::{SampleQueue, Sampler, VmMaps};
 pub use unwind_store::{StoredRows, UnwindStore};

@@ -3,23 +3,31 @@ use rustix::thread::CapabilitySet;
 
 use crate::Error;
 
-pub(crate) fn check_capabilities() -> Result<(), Error> {
-    // If we cannot ask, the kernel's refusal to load will tell.
-    let Ok(held) = rustix::thread::capabilities(None) else {
-        return Ok(());
-    };
-    let needed = [
-        (CapabilitySet::BPF, "CAP_BPF"),
-        (CapabilitySet::PERFMON, "CAP_PERFMON"),
+const NEEDED_FOR_EBPF: [&str; 2] = ["CAP_BPF", "CAP_PERFMON"];
+
+/// Of the capabilities that beamprof has a use for, those that it lacks and has no stand-in for.
+pub fn missing_capabilities() -> Vec<&'static str> {
+    use CapabilitySet as Set;
+    let useful = [
+        ("CAP_BPF", Set::BPF | Set::SYS_ADMIN),
+        ("CAP_PERFMON", Set::PERFMON | Set::SYS_ADMIN),
+        ("CAP_SYS_PTRACE", Set::SYS_PTRACE),
+        (
+            "CAP_DAC_READ_SEARCH",
+            Set::DAC_READ_SEARCH | Set::DAC_OVERRIDE,
+        ),
+        ("CAP_SYS_RESOURCE", Set::SYS_RESOURCE),
+        ("CAP_SYS_ADMIN", Set::SYS_ADMIN),
     ];
-    let missing: Vec<_> = (needed.into_iter())
-        .filter(|&(capability, _)| {
-            !held
-                .effective
-                .intersects(capability | CapabilitySet::SYS_ADMIN)
-        })
-        .map(|(_, name)| name)
-        .collect();
+    // If we cannot ask, the kernel's refusal will tell.
+    let held = rustix::thread::capabilities(None).map_or(Set::all(), |it| it.effective);
+    let missing = useful.into_iter().filter(|it| !held.intersects(it.1));
+    missing.map(|it| it.0).collect()
+}
+
+pub(crate) fn check_capabilities() -> Result<(), Error> {
+    let mut missing = missing_capabilities();
+    missing.retain(|name| NEEDED_FOR_EBPF.contains(name));
     if missing.is_empty() {
         Ok(())
     } else {

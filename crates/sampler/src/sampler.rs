@@ -22,12 +22,16 @@ const PROGRAM: &str = "sample";
 const TYPICAL_SAMPLE_BYTES: u64 = 1024;
 const RING_BYTES: std::ops::RangeInclusive<u64> = 1 << 20..=64 << 20;
 
-/// The eBPF program and the VMs that it samples. Dropping it removes both from the kernel.
+/// The eBPF program and its clocks. Dropping it removes both from the kernel.
 pub struct Sampler {
     clocks: Vec<OwnedFd>,
     hotplug: Option<Hotplug>,
     program: Ebpf,
     period: u64,
+}
+
+/// What the program knows of the VMs that it samples.
+pub struct VmMaps {
     vms: HashMap<MapData, Plain<VmKey>, Plain<Vm>>,
     schedulers: HashMap<MapData, Plain<SchedulerKey>, Plain<Scheduler>>,
     pub unwind_store: UnwindStore,
@@ -36,14 +40,14 @@ pub struct Sampler {
 /// The samples that the kernel has taken. Readable while there are any.
 pub struct SampleQueue {
     ring: RingBuf<MapData>,
-    bell: RingBuf<MapData>,
+    urgent_events: RingBuf<MapData>,
     lost: PerCpuArray<MapData, u64>,
     reader_waits: Array<MapData, u32>,
 }
 
 impl Sampler {
     /// Loads the program. Nothing is sampled before [`Self::start`].
-    pub fn load(rate: u32) -> Result<(Self, SampleQueue), Error> {
+    pub fn load(rate: u32) -> Result<(Self, VmMaps, SampleQueue), Error> {
         if !(1..=MAX_RATE).contains(&rate) {
             return Err(Error::Rate(rate));
         }
@@ -73,23 +77,25 @@ impl Sampler {
         take_map::<Array<_, _>>(&mut program, "KERNEL_LAYOUT")?.set(0, Plain(layout), 0)?;
         let queue = SampleQueue {
             ring: take_map(&mut program, "SAMPLES")?,
-            bell: take_map(&mut program, "BELL")?,
+            urgent_events: take_map(&mut program, "BELL")?,
             lost: take_map(&mut program, "LOST")?,
             reader_waits: take_map(&mut program, "READER_WAITS")?,
         };
-        let sampler = Self {
-            clocks: Vec::new(),
-            hotplug: Hotplug::listen(),
-            period: 1_000_000_000 / u64::from(rate),
+        let maps = VmMaps {
             vms: take_map(&mut program, "VMS")?,
             schedulers: take_map(&mut program, "SCHEDULERS")?,
             unwind_store: UnwindStore::new(
                 take_map(&mut program, "ROWS")?,
                 take_map(&mut program, "RULES")?,
             ),
+        };
+        let sampler = Self {
+            clocks: Vec::new(),
+            hotplug: Hotplug::listen(),
+            period: 1_000_000_000 / u64::from(rate),
             program,
         };
-        Ok((sampler, queue))
+        Ok((sampler, maps, queue))
     }
 
     /// The CPU time that one sample stands for, in nanoseconds.
@@ -129,7 +135,9 @@ impl Sampler {
     pub fn stop(&mut self) {
         self.clocks.clear();
     }
+}
 
+impl VmMaps {
     pub fn add_scheduler(
         &mut self,
         id: u32,
@@ -188,8 +196,8 @@ impl SampleQueue {
     }
 
     /// Readable while samples should not wait: code has changed, or the queue is filling up.
-    pub fn bell(&self) -> BorrowedFd<'_> {
-        self.bell.as_fd()
+    pub fn urgent_events(&self) -> BorrowedFd<'_> {
+        self.urgent_events.as_fd()
     }
 
     /// Whether a new sample ends a `poll` that has begun.
@@ -198,8 +206,8 @@ impl SampleQueue {
         let _ = self.reader_waits.set(0, u32::from(wanted), 0);
     }
 
-    pub fn silence_bell(&mut self) {
-        while self.bell.next().is_some() {}
+    pub fn clear_urgent_events(&mut self) {
+        while self.urgent_events.next().is_some() {}
     }
 
     /// How many samples found the queue full, since the program was loaded.

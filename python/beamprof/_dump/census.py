@@ -92,6 +92,7 @@ class Census:
             schedulers=tuple(map(self._scheduler, facts["schedulers"])),
             crash=None if facts["crash"] is None else self._crash(facts["crash"]),
             warnings=tuple(facts["warnings"]),
+            stopped=facts["stopped"],
         )
 
     def digest(self, rows: int) -> Digest:

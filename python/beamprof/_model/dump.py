@@ -60,6 +60,8 @@ class Dump:
     crash: Crash | None = None
     warnings: tuple[str, ...] = ()
     """What is missing, and why."""
+    stopped: Literal["signal", "debugger", "freezer"] | None = None
+    """What keeps the whole VM from running. Each status is then that of the moment it stopped."""
 
     @property
     def partial(self) -> bool:

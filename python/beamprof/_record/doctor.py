@@ -10,19 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from beamprof import _native
+
 Verdict = Literal["ok", "note", "FAIL"]
 
 _BTF = Path("/sys/kernel/btf/vmlinux")
 _OLDEST_KERNEL = (5, 10)
-_CAPABILITY_BITS = {
-    "CAP_DAC_OVERRIDE": 1,
-    "CAP_DAC_READ_SEARCH": 2,
-    "CAP_SYS_PTRACE": 19,
-    "CAP_SYS_ADMIN": 21,
-    "CAP_SYS_RESOURCE": 24,
-    "CAP_PERFMON": 38,
-    "CAP_BPF": 39,
-}
 _FIRST_PID_NAMESPACE = "pid:[4026531836]"
 _ALL_USERS = ["0", "0", "4294967295"]
 _LOCKED_BYTES = 128 << 20
@@ -39,13 +32,13 @@ class Finding:
 
 
 def check_machine() -> list[Finding]:
-    held = _held_capabilities()
+    missing = _native.missing_capabilities()
     checks = {
         "kernel": (_kernel(), f"Linux {os.uname().release} on {os.uname().machine}"),
         "BTF": (_btf(), str(_BTF)),
-        "capabilities": (_capabilities(held), "all that are needed"),
-        "debugging": (_yama(held), "kernel.yama.ptrace_scope is not in the way"),
-        "limits": (_limits(held), "none is in the way"),
+        "capabilities": (_capabilities(missing), "all that are needed"),
+        "debugging": (_yama(missing), "kernel.yama.ptrace_scope is not in the way"),
+        "limits": (_limits(missing), "none is in the way"),
         "namespaces": (_namespaces(), "the host's"),
     }
     findings = []
@@ -69,22 +62,22 @@ def _btf() -> _Problems:
         yield "FAIL", f"{_BTF} cannot be read", cure
 
 
-def _capabilities(held: set[str]) -> _Problems:
-    needs: list[tuple[str, str, Verdict, str]] = [
-        ("CAP_BPF", "CAP_SYS_ADMIN", "FAIL", "loads the program"),
-        ("CAP_PERFMON", "CAP_SYS_ADMIN", "FAIL", "starts the clocks"),
-        ("CAP_SYS_PTRACE", "", "note", "reads the VMs that this user may not debug"),
-        ("CAP_DAC_READ_SEARCH", "CAP_DAC_OVERRIDE", "note", "opens the files of other users' VMs"),
+def _capabilities(missing: list[str]) -> _Problems:
+    needs: list[tuple[str, Verdict, str]] = [
+        ("CAP_BPF", "FAIL", "loads the program"),
+        ("CAP_PERFMON", "FAIL", "starts the clocks"),
+        ("CAP_SYS_PTRACE", "note", "reads the VMs that this user may not debug"),
+        ("CAP_DAC_READ_SEARCH", "note", "opens the files of other users' VMs"),
     ]
-    for name, instead, verdict, purpose in needs:
-        if not held & {name, instead}:
+    for name, verdict, purpose in needs:
+        if name in missing:
             yield verdict, f"no {name}, which {purpose}", "Run beamprof as root, or grant it"
     if not _first_line("/proc/kallsyms").partition(" ")[0].strip("0"):
         cure = "Grant CAP_SYSLOG, and set kernel.kptr_restrict to 1 or less"
         yield "note", "kernel functions will have no names", cure
 
 
-def _yama(held: set[str]) -> _Problems:
+def _yama(missing: list[str]) -> _Problems:
     """Yama rules over reading a VM's memory, which every sampler and command does."""
     scope = _setting("yama/ptrace_scope", 0)
     setting = f"kernel.yama.ptrace_scope is {scope}"
@@ -92,15 +85,15 @@ def _yama(held: set[str]) -> _Problems:
     if scope >= 3:
         cure = "Only a reboot lowers it. Set it to 2 or less in /etc/sysctl.d first"
         yield "FAIL", f"{setting}: not even root may read a VM", cure
-    elif scope == 2 and "CAP_SYS_PTRACE" not in held:
+    elif scope == 2 and "CAP_SYS_PTRACE" in missing:
         yield "FAIL", f"{setting}: this user may read no VM", cure
-    elif scope == 1 and "CAP_SYS_PTRACE" not in held:
+    elif scope == 1 and "CAP_SYS_PTRACE" in missing:
         yield "note", f"{setting}: this user may read only the VMs of `-- COMMAND`", cure
 
 
-def _limits(held: set[str]) -> _Problems:
+def _limits(missing: list[str]) -> _Problems:
     locked = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]
-    counts_maps = _kernel_version() == _OLDEST_KERNEL and "CAP_SYS_RESOURCE" not in held
+    counts_maps = _kernel_version() == _OLDEST_KERNEL and "CAP_SYS_RESOURCE" in missing
     if counts_maps and 0 <= locked < _LOCKED_BYTES:
         cure = f"Raise `ulimit -l` to {_LOCKED_BYTES >> 10}: this kernel counts eBPF maps in it"
         yield "note", f"locked memory is limited to {locked >> 10} KB", cure
@@ -109,7 +102,7 @@ def _limits(held: set[str]) -> _Problems:
     if 0 <= descriptors < wanted:
         cure = f"Raise `ulimit -n` to {wanted}: each CPU and each library takes one"
         yield "note", f"only {descriptors} files may be open", cure
-    if _setting("perf_event_paranoid", 0) > 2 and "CAP_SYS_ADMIN" not in held:
+    if _setting("perf_event_paranoid", 0) > 2 and "CAP_SYS_ADMIN" in missing:
         cure = "Debian's and Ubuntu's kernels need it set to 2, or CAP_SYS_ADMIN"
         yield "note", "kernel.perf_event_paranoid is above 2", cure
     if (highest := _setting("perf_event_max_sample_rate", 10_000)) < 10_000:
@@ -130,15 +123,6 @@ def _namespaces() -> _Problems:
     if _first_line("/proc/self/uid_map").split() not in ([], _ALL_USERS):
         cure = f"Run outside it, in a container that is not rootless. {_PTRACE}"
         yield "FAIL", "this is a user namespace, whose capabilities do not allow eBPF", cure
-
-
-def _held_capabilities() -> set[str]:
-    try:
-        found = re.search(rb"^CapEff:\s*(\w+)", Path("/proc/self/status").read_bytes(), re.M)
-    except OSError:
-        return set()
-    mask = int(found[1], 16) if found else 0
-    return {name for name, bit in _CAPABILITY_BITS.items() if mask >> bit & 1}
 
 
 def _kernel_version() -> tuple[int, ...]:

@@ -92,15 +92,16 @@ class Profiler:
             if self._recording is not None or self._profile is not None:
                 raise UsageError("this Profiler was already started. Make a new one")
             pids = self._find_vms()
-            is_wall, starts_target = self._mode == "wall", self._command is not None
-            with contextlib.closing(
-                _native.Preparation(
-                    self._rate, self._processes, is_wall, self._sampler, starts_target
-                )
-            ) as preparation:
+            preparation = _native.Preparation(
+                rate=self._rate,
+                processes=self._processes,
+                mode=self._mode,
+                sampler=self._sampler,
+                starts_target=self._command is not None,
+            )
+            with contextlib.closing(preparation):
                 for pid in pids:
-                    while not preparation.attach(pid):
-                        pass
+                    preparation.attach(pid)
                 if self._command is not None:
                     self._child = start_command(self._command)
                     preparation.follow(self._child.pid)

@@ -16,6 +16,7 @@ def pieces(dump: Dump) -> Iterator[str]:
         "os_pid": dump.os_pid,
         "node": dump.node,
         "otp_release": dump.otp_release,
+        "stopped": dump.stopped,
         "partial": dump.partial,
         "warnings": dump.warnings,
     }

@@ -11,19 +11,26 @@ from beamprof._model.profile import Frame
 _INNER_FRAMES = 16
 _OUTER_FRAMES = 4
 _KINDS = {"normal": "Scheduler", "dirty_cpu": "Dirty CPU", "dirty_io": "Dirty IO"}
+_STOPS = {"signal": "by a signal", "debugger": "by a debugger", "freezer": "in a frozen cgroup"}
 
 
 def overview(dump: Dump, digest: Digest) -> Iterator[str]:
     """What to look at first in an incident."""
     statuses = Counter(digest.status_counts)
-    split = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
+    split = ", ".join(
+        f"{count:,} {_status(dump, status)}" for status, count in statuses.most_common()
+    )
     lines = [_title(dump), f"{_counted(statuses.total(), 'process')}: {split}"]
     if dump.crash is not None:
         lines += ["", *_crash(dump.crash)]
     lines += ["", *_schedulers(dump.schedulers)]
     waiting = digest.longest_mailboxes
-    lines += ["", "Longest mailboxes", *(_table(waiting) if waiting else ["  None has a message"])]
-    lines += ["", "Largest heaps", *_table(digest.largest)]
+    lines += [
+        "",
+        "Longest mailboxes",
+        *(_table(dump, waiting) if waiting else ["  None has a message"]),
+    ]
+    lines += ["", "Largest heaps", *_table(dump, digest.largest)]
     lines += ["", *_groups(digest)]
     return map(printable, lines)
 
@@ -33,7 +40,7 @@ def listing(dump: Dump) -> Iterator[str]:
     yield printable(_title(dump))
     for process in dump.processes:
         facts = [
-            process.status,
+            _status(dump, process.status),
             _counted(process.message_queue_len, "message"),
             f"heap {_size(process.heap_bytes)}",
             _counted(process.reductions, "reduction"),
@@ -46,7 +53,12 @@ def listing(dump: Dump) -> Iterator[str]:
 def _title(dump: Dump) -> str:
     node = "" if dump.node is None else f"{dump.node}, "
     partial = " (PARTIAL: see the warnings)" if dump.partial else ""
-    return f"{node}pid {dump.os_pid}, Erlang/OTP {dump.otp_release}{partial}"
+    stopped = "" if dump.stopped is None else f", stopped {_STOPS[dump.stopped]}"
+    return f"{node}pid {dump.os_pid}, Erlang/OTP {dump.otp_release}{stopped}{partial}"
+
+
+def _status(dump: Dump, status: str) -> str:
+    return "stopped mid-run" if dump.stopped and status == "running" else status
 
 
 def _crash(crash: Crash) -> list[str]:
@@ -72,12 +84,12 @@ def _schedulers(schedulers: Sequence[SchedulerInfo]) -> Iterator[str]:
         yield from _stack(_ends(stack))
 
 
-def _table(processes: Sequence[ProcessInfo]) -> list[str]:
+def _table(dump: Dump, processes: Sequence[ProcessInfo]) -> list[str]:
     rows = [("Messages", "Heap", "Status", "Process", "Now in")] + [
         (
             _number(it.message_queue_len),
             _size(it.heap_bytes),
-            it.status,
+            _status(dump, it.status),
             printable(_short_name(it)),
             _place(it.stack[0]) if it.stack else "?",
         )

@@ -1,10 +1,9 @@
 //! Dumps of a running VM.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use beamprof_erts::census::{Census, ProcessTable, Reader, Wanted};
-use beamprof_process::LiveProcess;
+use beamprof_process::{LiveProcess, Stop};
 use beamprof_profile::Labels;
 use beamprof_ptrace::sample_clock;
 
@@ -16,16 +15,10 @@ use crate::{Error, Target};
 
 /// Two processes that trade messages as fast as they can are both caught within a third of these.
 const ROUNDS: usize = 40;
-const BOOT_POLL: Duration = Duration::from_millis(20);
 
 fn open(pid: u32) -> Result<Dumper<LiveProcess>, Error> {
     let target = Target::open(pid)?;
-    let layout = loop {
-        match target.layout() {
-            Err(error) if target.may_be_booting(&error) => std::thread::sleep(BOOT_POLL),
-            layout => break layout?,
-        }
-    };
+    let layout = target.wait_for_layout()?;
     let node_name_buffer = target.node_name_buffer();
     Ok(Dumper::new(target.process, layout, node_name_buffer))
 }
@@ -36,7 +29,10 @@ impl Dump {
         let mut dumper = open(pid)?;
         let dump = dumper.dump(Threads::live(true), ROUNDS, processes);
         check_alive(&dumper.vm.process)?;
-        Ok(dump)
+        Ok(Self {
+            stop: Stop::of(pid),
+            ..dump
+        })
     }
 }
 

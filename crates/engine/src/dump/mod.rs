@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub use beamprof_erts::census::Reading;
 use beamprof_erts::census::{Census, ProcessTable, SchedulerKind, Status, Wanted};
 use beamprof_erts::{Activity, Layout};
-use beamprof_process::AddressSpace;
+use beamprof_process::{AddressSpace, Stop};
 use beamprof_profile::{Frame, labels};
 use beamprof_ptrace::{RawSample, sample_clock};
 use foldhash::HashMap;
@@ -18,8 +18,7 @@ pub use self::core_file::CoreProblem;
 pub use self::live::{Mailbox, Mailboxes};
 pub use self::order::{Group, Order};
 use crate::inspect::filter::{self, ProcessFilter};
-use crate::inspect::{self, Inspector, Plan, Seen, Threads};
-use crate::sources::backend::Backend;
+use crate::inspect::{self, InspectedProcess, Inspector, Plan, Threads};
 use crate::symbols::Symbols;
 use crate::unwinding::RawFrame;
 use crate::vm::{Shared, Vm};
@@ -37,6 +36,7 @@ pub struct Dump {
     pub processes: Vec<Reading>,
     pub schedulers: Vec<Scheduler>,
     pub crash: Option<Crash>,
+    pub stop: Option<Stop>,
     /// Innermost first.
     pub stacks: Vec<Vec<Frame>>,
     /// All that is missing, and why.
@@ -89,7 +89,7 @@ impl<P: AddressSpace> Dumper<P> {
         vm.resolver.find_dictionary_keys_now(&vm.process);
         Self {
             vm,
-            shared: Shared::new(Backend::on_demand()),
+            shared: Shared::default(),
             stacks: Stacks::default(),
         }
     }
@@ -99,7 +99,7 @@ impl<P: AddressSpace> Dumper<P> {
     }
 
     fn work(&mut self, sample: &RawSample) -> Work {
-        let look = inspect::look(&mut self.vm, &mut self.shared, sample);
+        let thread = inspect::inspect_thread(&mut self.vm, &mut self.shared, sample);
         let pid = || {
             self.vm
                 .resolver
@@ -108,12 +108,12 @@ impl<P: AddressSpace> Dumper<P> {
                 .into()
         };
         Work {
-            activity: look.activity,
-            process: look.names.is_some().then(pid),
-            name: look
+            activity: thread.activity,
+            process: thread.names.is_some().then(pid),
+            name: thread
                 .names
                 .and_then(|it| it.text(labels::NAME).map(Into::into)),
-            stack: self.stacks.index(look.frames.into()),
+            stack: self.stacks.index(thread.frames.into()),
         }
     }
 
@@ -157,6 +157,7 @@ impl<P: AddressSpace> Dumper<P> {
             processes,
             schedulers,
             crash: None,
+            stop: None,
             stacks,
             warnings: std::mem::take(warnings).into_iter().collect(),
             layout,
@@ -187,7 +188,7 @@ impl<P: AddressSpace> Dumper<P> {
     ) -> Vec<Reading> {
         let (census, mut incomplete) = (inspector.census, 0);
         let mut processes = Vec::new();
-        let take = |layout: &Layout, Seen { reading, stack, .. }| {
+        let take = |layout: &Layout, InspectedProcess { reading, stack, .. }| {
             let is_whole = stack.is_some() && reading.names.is_some() && census.has_sizes(&reading);
             incomplete += usize::from(!is_whole && reading.status != Status::Exiting);
             if filter::keeps(filter, layout, &reading, stack.as_deref()) {

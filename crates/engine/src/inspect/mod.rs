@@ -9,11 +9,12 @@ mod threads;
 use std::io;
 use std::sync::Arc;
 
-use beamprof_erts::census::{Batch, Census, Reader, Reading, Status, Wanted};
+use beamprof_erts::census::{Batch, Census, Reader, Reading, SchedulerState, Status, Wanted};
 use beamprof_erts::{Activity, Layout};
 use beamprof_process::AddressSpace;
 use beamprof_profile::Labels;
 use beamprof_ptrace::RawSample;
+use beamprof_unwind::SampleView;
 
 pub use self::threads::Threads;
 use crate::Error;
@@ -28,17 +29,16 @@ const RETRY_BATCH: usize = 8;
 /// From this round on, a stack that is marked as failed or unknown is taken as it is.
 const ROUNDS_FOR_A_CLEAN_STACK: usize = 3;
 
-/// A process. Its stack is `None` if it never held still.
-pub struct Seen {
+pub struct InspectedProcess {
     pub reading: Reading,
+    /// `None` if it never held still.
     pub stack: Option<Arc<[RawFrame]>>,
     /// Set if it is on a scheduler, and that is known.
     pub activity: Option<Activity>,
     pub thread_name: Option<Arc<str>>,
 }
 
-/// A thread.
-pub struct Look {
+pub struct InspectedThread {
     pub frames: Vec<RawFrame>,
     pub erlang_frames: Vec<RawFrame>,
     pub activity: Activity,
@@ -77,7 +77,7 @@ impl Inspector {
         shared: &mut Shared,
         addresses: &[u64],
         filter: &ProcessFilter,
-        mut take: impl FnMut(&Layout, Seen),
+        mut take: impl FnMut(&Layout, InspectedProcess),
     ) -> usize {
         let (mut unsettled, mut unreadable) = (Vec::new(), 0);
         let mut reader = Reader::new(self.census, &vm.process);
@@ -85,11 +85,13 @@ impl Inspector {
             let batch = reader.read(&mut vm.resolver, addresses, self.plan.wanted);
             unreadable += batch.unreadable;
             let layout = vm.resolver.layout();
-            for seen in all_seen(batch).filter(|it| filter::may_keep(filter, layout, &it.reading)) {
-                if self.is_settled(&seen, 0) {
-                    take(layout, seen);
+            for process in
+                processes_of(batch).filter(|it| filter::may_keep(filter, layout, &it.reading))
+            {
+                if self.is_settled(&process, 0) {
+                    take(layout, process);
                 } else {
-                    unsettled.push(seen);
+                    unsettled.push(process);
                 }
             }
         }
@@ -104,16 +106,16 @@ impl Inspector {
             let layout = vm.resolver.layout();
             unsettled.retain(|it| filter::may_keep(filter, layout, &it.reading));
             let settled = unsettled.extract_if(.., |it| self.is_settled(it, round));
-            settled.for_each(|seen| take(layout, seen));
+            settled.for_each(|process| take(layout, process));
         }
-        (unsettled.into_iter()).for_each(|seen| take(vm.resolver.layout(), seen));
+        (unsettled.into_iter()).for_each(|process| take(vm.resolver.layout(), process));
         unreadable
     }
 
-    fn is_settled(&self, seen: &Seen, round: usize) -> bool {
-        seen.reading.status == Status::Exiting
-            || has_stack_and_names(seen, round)
-                && (!self.plan.wanted.heap || self.census.has_sizes(&seen.reading))
+    fn is_settled(&self, process: &InspectedProcess, round: usize) -> bool {
+        process.reading.status == Status::Exiting
+            || has_stack_and_names(process, round)
+                && (!self.plan.wanted.heap || self.census.has_sizes(&process.reading))
     }
 
     /// `refused` are the schedulers that could not be looked at.
@@ -121,7 +123,7 @@ impl Inspector {
         &mut self,
         vm: &mut Vm<P>,
         shared: &mut Shared,
-        unsettled: &mut [Seen],
+        unsettled: &mut [InspectedProcess],
         refused: &mut Vec<usize>,
         round: usize,
     ) {
@@ -141,25 +143,22 @@ impl Inspector {
                 continue;
             };
             let header = sample.view().header;
-            let Some(seen) = (unsettled.iter_mut()).find(|it| it.reading.id == header.process_id)
+            let Some(process) =
+                (unsettled.iter_mut()).find(|it| it.reading.id == header.process_id)
             else {
                 continue;
             };
-            let look = look(vm, shared, &sample);
-            seen.reading.status = match (header.is_exiting(), header.is_collecting()) {
-                (true, _) => Status::Exiting,
-                (_, true) => Status::Collecting,
-                _ => Status::Running,
-            };
-            if let Some(names) = look.names.filter(|_| header.identity_is_partial == 0) {
-                seen.reading.names = Some(names);
+            let thread = inspect_thread(vm, shared, &sample);
+            process.reading.status = status_on_scheduler(&sample.view());
+            if let Some(names) = thread.names.filter(|_| header.identity_is_partial == 0) {
+                process.reading.names = Some(names);
             }
-            seen.stack = Some(match self.plan.native_frames {
-                true => look.frames.into(),
-                false => look.erlang_frames.into(),
+            process.stack = Some(match self.plan.native_frames {
+                true => thread.frames.into(),
+                false => thread.erlang_frames.into(),
             });
-            seen.activity = Some(look.activity);
-            seen.thread_name = Some(vm.resolver.layout().scheduler_thread_name(index).into());
+            process.activity = Some(thread.activity);
+            process.thread_name = Some(vm.resolver.layout().scheduler_thread_name(index).into());
         }
     }
 
@@ -167,9 +166,9 @@ impl Inspector {
     fn read_again<P: AddressSpace>(
         &self,
         vm: &mut Vm<P>,
-        all: Vec<Seen>,
+        all: Vec<InspectedProcess>,
         round: usize,
-    ) -> Vec<Seen> {
+    ) -> Vec<InspectedProcess> {
         let (mut result, mut rest): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|it| self.is_settled(it, round));
         if rest.is_empty() {
@@ -185,7 +184,7 @@ impl Inspector {
                 heap: self.plan.wanted.heap && heap,
                 ..self.plan.wanted
             };
-            for later in all_seen(reader.read(&mut vm.resolver, &addresses, wanted)) {
+            for later in processes_of(reader.read(&mut vm.resolver, &addresses, wanted)) {
                 let place = (earlier.iter()).position(|it| it.reading.id == later.reading.id);
                 result.extend(place.map(|it| merge(earlier.swap_remove(it), later)));
             }
@@ -200,6 +199,16 @@ impl Inspector {
         shared: &mut Shared,
         index: usize,
     ) -> Option<RawSample> {
+        self.catch_scheduler(vm, shared, index).map(|it| it.0)
+    }
+
+    /// Like [`Self::sample_scheduler`], with the scheduler's state at that moment.
+    pub fn catch_scheduler<P: AddressSpace>(
+        &mut self,
+        vm: &mut Vm<P>,
+        shared: &mut Shared,
+        index: usize,
+    ) -> Option<(RawSample, SchedulerState)> {
         let pid = vm.process.pid();
         let sample = vm.unwinder(shared).and_then(|unwinder| {
             let layout = vm.resolver.layout();
@@ -221,14 +230,18 @@ impl Inspector {
     }
 }
 
-pub fn look<P: AddressSpace>(vm: &mut Vm<P>, shared: &mut Shared, sample: &RawSample) -> Look {
+pub fn inspect_thread<P: AddressSpace>(
+    vm: &mut Vm<P>,
+    shared: &mut Shared,
+    sample: &RawSample,
+) -> InspectedThread {
     let sample = sample.view();
     if let Err(error) = vm.begin_batch(&[sample], shared) {
         shared.warnings.insert(error.to_string());
     }
     let (frames, activity) = unwinding::stack(vm, &shared.files, &sample);
     let erlang = vm.resolver.stack(&vm.process, &sample).frames.into_iter();
-    Look {
+    InspectedThread {
         frames,
         erlang_frames: (erlang.map(RawFrame::from))
             .filter(|frame| *frame != RawFrame::SharedCode)
@@ -238,7 +251,15 @@ pub fn look<P: AddressSpace>(vm: &mut Vm<P>, shared: &mut Shared, sample: &RawSa
     }
 }
 
-fn all_seen(batch: Batch) -> impl Iterator<Item = Seen> {
+pub fn status_on_scheduler(sample: &SampleView) -> Status {
+    match (sample.header.is_exiting(), sample.header.is_collecting()) {
+        (true, _) => Status::Exiting,
+        (_, true) => Status::Collecting,
+        _ => Status::Running,
+    }
+}
+
+pub fn processes_of(batch: Batch) -> impl Iterator<Item = InspectedProcess> {
     let stacks = batch.stacks.into_iter().map(|stack| {
         let frames = stack.frames.into_iter().map(RawFrame::from);
         (frames.collect::<Arc<[_]>>(), stack.activity)
@@ -246,7 +267,7 @@ fn all_seen(batch: Batch) -> impl Iterator<Item = Seen> {
     let stacks: Vec<_> = stacks.collect();
     batch.readings.into_iter().map(move |reading| {
         let stack = reading.stack.map(|index| &stacks[index as usize]);
-        Seen {
+        InspectedProcess {
             stack: stack.map(|it| it.0.clone()),
             activity: (stack.map(|it| it.1)).filter(|_| reading.status == Status::Running),
             thread_name: None,
@@ -255,22 +276,22 @@ fn all_seen(batch: Batch) -> impl Iterator<Item = Seen> {
     })
 }
 
-fn has_stack_and_names(seen: &Seen, round: usize) -> bool {
+fn has_stack_and_names(process: &InspectedProcess, round: usize) -> bool {
     let is_marked = |frame: &RawFrame| matches!(frame, RawFrame::Failed(_) | RawFrame::Unknown);
     let is_usable =
         |stack: &Arc<[RawFrame]>| round >= ROUNDS_FOR_A_CLEAN_STACK || !stack.iter().any(is_marked);
-    seen.reading.names.is_some() && seen.stack.as_ref().is_some_and(is_usable)
+    process.reading.names.is_some() && process.stack.as_ref().is_some_and(is_usable)
 }
 
 /// A stack keeps the status that it was seen with.
-fn merge(earlier: Seen, later: Seen) -> Seen {
+fn merge(earlier: InspectedProcess, later: InspectedProcess) -> InspectedProcess {
     let (old, new) = (earlier.reading.clone(), later.reading.clone());
     let base = if later.stack.is_none() && earlier.stack.is_some() {
         earlier
     } else {
         later
     };
-    Seen {
+    InspectedProcess {
         reading: Reading {
             names: new.names.or(old.names),
             mailbox: new.mailbox.or(old.mailbox),

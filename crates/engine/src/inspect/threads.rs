@@ -4,7 +4,8 @@ use std::io;
 use std::time::Duration;
 
 use beamprof_erts::Layout;
-use beamprof_process::{AddressSpace, ThreadRegisters, survives_a_pause};
+use beamprof_erts::census::SchedulerState;
+use beamprof_process::{AddressSpace, ThreadRegisters, is_beyond_ptrace, survives_a_pause};
 use beamprof_ptrace::{RawSample, Thread, Tracer, VmUnwinder};
 use beamprof_unwind::{Outcome, Unwinder};
 
@@ -24,6 +25,18 @@ pub struct LiveThreads {
     threads: Vec<(Option<String>, Thread)>,
 }
 
+/// What is read while a scheduler holds still, which must not allocate.
+struct Unwound {
+    unwinder: Unwinder,
+    state: SchedulerState,
+}
+
+impl Unwound {
+    fn finish(&self) -> (RawSample, SchedulerState) {
+        (RawSample::from(&self.unwinder), self.state)
+    }
+}
+
 impl Threads {
     pub fn live(may_pause: bool) -> Self {
         Self::Live(LiveThreads {
@@ -32,7 +45,7 @@ impl Threads {
         })
     }
 
-    /// [`io::ErrorKind::WouldBlock`] if it would take a pause, and none is allowed.
+    /// [`io::ErrorKind::WouldBlock`] if it would take a pause, and none is allowed or possible.
     pub fn sample(
         &mut self,
         process: &dyn AddressSpace,
@@ -40,18 +53,19 @@ impl Threads {
         unwinder: &VmUnwinder,
         tracer: &mut Tracer,
         index: usize,
-    ) -> io::Result<RawSample> {
+    ) -> io::Result<(RawSample, SchedulerState)> {
         let (scheduler, name) = (
             &layout.schedulers[index],
             layout.scheduler_thread_name(index),
         );
-        let unwind = |registers: &ThreadRegisters| {
-            unwinder.run(process, scheduler.for_unwinder(), registers, &name)
+        let unwind = |registers: &ThreadRegisters| Unwound {
+            unwinder: unwinder.run(process, scheduler.for_unwinder(), registers, &name),
+            state: layout.scheduler_state(process, index).unwrap_or_default(),
         };
         let is_its_own = |it: &ThreadRegisters| scheduler.has_thread_pointer(it.thread_pointer);
         let sample = match self {
             Self::Core(threads) => {
-                (threads.iter().find(|it| is_its_own(it))).map(|it| RawSample::from(&unwind(it)))
+                (threads.iter().find(|it| is_its_own(it))).map(|it| unwind(it).finish())
             }
             Self::Live(live) => live.sample(tracer, process.pid(), &name, unwind, is_its_own)?,
         };
@@ -65,9 +79,9 @@ impl LiveThreads {
         tracer: &mut Tracer,
         pid: u32,
         name: &str,
-        unwind: impl Fn(&ThreadRegisters) -> Unwinder + Sync,
+        unwind: impl Fn(&ThreadRegisters) -> Unwound + Sync,
         is_its_own: impl Fn(&ThreadRegisters) -> bool + Sync,
-    ) -> io::Result<Option<RawSample>> {
+    ) -> io::Result<Option<(RawSample, SchedulerState)>> {
         if self.threads.is_empty() {
             let threads = Thread::all_of(pid)?.into_iter();
             self.threads = threads.map(|it| (it.name(), it)).collect();
@@ -79,15 +93,15 @@ impl LiveThreads {
         };
 
         let asleep = sample_asleep(thread, &unwind);
-        let pause_helps = asleep.as_ref().is_none_or(|(sample, system_call)| {
+        let pause_helps = asleep.as_ref().is_none_or(|((sample, _), system_call)| {
             let view = sample.view();
             [view.native_outcome, view.erlang_outcome] != [Outcome::Complete; 2]
                 && survives_a_pause(*system_call)
         });
-        let paused = if self.may_pause && pause_helps {
-            let look = |it: &ThreadRegisters| is_its_own(it).then(|| unwind(it));
-            let finished = tracer.pause(thread.tid, PAUSE_TIMEOUT, look);
-            finished.map(|it| it.as_ref().map(RawSample::from))
+        let paused = if self.may_pause && pause_helps && !is_beyond_ptrace(pid) {
+            let read_stack = |it: &ThreadRegisters| is_its_own(it).then(|| unwind(it));
+            let finished = tracer.pause(thread.tid, PAUSE_TIMEOUT, read_stack);
+            finished.map(|it| it.as_ref().map(Unwound::finish))
         } else {
             Err(io::ErrorKind::WouldBlock.into())
         };
@@ -98,12 +112,12 @@ impl LiveThreads {
 /// For a thread that stays in one system call, which is also given.
 fn sample_asleep(
     thread: &Thread,
-    unwind: impl Fn(&ThreadRegisters) -> Unwinder,
-) -> Option<(RawSample, std::ffi::c_long)> {
+    unwind: impl Fn(&ThreadRegisters) -> Unwound,
+) -> Option<((RawSample, SchedulerState), std::ffi::c_long)> {
     for _ in 0..TRIES_ASLEEP {
         let sleep = thread.sleep()?;
         let system_call = sleep.system_call?;
-        let sample = RawSample::from(&unwind(&sleep.registers));
+        let sample = unwind(&sleep.registers).finish();
         if thread.sleep() == Some(sleep) {
             return Some((sample, system_call));
         }

@@ -97,28 +97,29 @@ impl Drain {
         while self.has_work() {
             if awaits_samples != batch_end.is_none() {
                 awaits_samples = !awaits_samples;
-                self.recorder.wake_on_samples(awaits_samples);
+                self.recorder.source.wake_on_samples(awaits_samples);
             }
             let woken = self.wait_for_work(link, batch_end);
             if woken.has_requests && !self.answer(link, &requests) {
                 break;
             }
-            self.recorder.tick_if_due();
-            if woken.is_urgent {
-                self.recorder.answer_backend();
+            if woken.is_urgent
+                && let Err(error) = self.recorder.source.handle_urgent_events()
+            {
+                self.recorder.warn(&error);
             }
             if woken.is_urgent || batch_end.is_none_or(|it| it <= Instant::now()) {
-                let had_samples = self.recorder.drain_all();
+                let had_samples = self.recorder.collect();
                 batch_end = self.next_batch_end().filter(|_| had_samples);
             }
             self.follow_vms();
             link.publish(self.recorder.status());
-            // Code that belongs to no file rings the bell with every sample.
+            // Code that belongs to no file makes every sample urgent.
             if woken.is_urgent && batch_end.is_some() {
                 thread::sleep(*BATCH_TIMES.start());
             }
         }
-        self.recorder.stop();
+        self.recorder.source.stop();
         let profile = self.recorder.snapshot(true);
         *link.status() = Status {
             vms: Vec::new(),
@@ -133,37 +134,37 @@ impl Drain {
                 .ancestor
                 .as_ref()
                 .is_some_and(LiveProcess::has_exited),
-            None => !self.recorder.vms.is_empty(),
+            None => !self.recorder.vms.all.is_empty(),
         }
     }
 
     /// `None` while code is being loaded, when names can be gone at any moment.
     fn next_batch_end(&self) -> Option<Instant> {
-        let vms = || self.recorder.vms.iter();
+        let vms = || self.recorder.vms.all.iter();
         let age = vms().map(|vm| vm.attached_at.elapsed()).min()?;
-        let time = match self.recorder.backend().bell() {
-            Some(_) => (age / BATCHES_PER_AGE).clamp(*BATCH_TIMES.start(), *BATCH_TIMES.end()),
-            None => *BATCH_TIMES.start(),
+        let time = match self.recorder.source.urgent_events().is_empty() {
+            false => (age / BATCHES_PER_AGE).clamp(*BATCH_TIMES.start(), *BATCH_TIMES.end()),
+            true => *BATCH_TIMES.start(),
         };
         (!vms().any(|vm| vm.resolver.code_is_changing())).then(|| Instant::now() + time)
     }
 
     /// Sleeps until `batch_end`, or without one for as long as the VMs are idle.
     fn wait_for_work(&self, link: &Link, batch_end: Option<Instant>) -> Woken {
-        let backend = self.recorder.backend();
-        let urgent = || backend.bell().into_iter().chain(backend.cpu_changes());
+        let source = &self.recorder.source;
+        let urgent = source.urgent_events();
         let ancestor = self.follower.iter().filter_map(|it| it.ancestor.as_ref());
-        let vms = self.recorder.vms.iter().map(|vm| &vm.process);
+        let vms = self.recorder.vms.all.iter().map(|vm| &vm.process);
         let mut descriptors: Vec<_> = [link.wake.0.as_fd()]
             .into_iter()
-            .chain(urgent())
-            .chain(backend.ready().filter(|_| batch_end.is_none()))
+            .chain(urgent.iter().copied())
+            .chain(source.queue().filter(|_| batch_end.is_none()))
             .chain(vms.chain(ancestor).map(AsFd::as_fd))
             .map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN))
             .collect();
         let waits = [
-            self.follower.as_ref().map(Follower::time_to_next_look),
-            self.recorder.time_to_next_tick(),
+            self.follower.as_ref().map(Follower::time_to_next_search),
+            source.time_to_next_tick(),
             batch_end.map(|it| it.saturating_duration_since(Instant::now())),
         ];
         let timeout =
@@ -173,7 +174,7 @@ impl Drain {
         let mut are_ready = descriptors.iter().map(|it| !it.revents().is_empty());
         Woken {
             has_requests: are_ready.next() == Some(true),
-            is_urgent: are_ready.take(urgent().count()).any(|it| it),
+            is_urgent: are_ready.take(urgent.len()).any(|it| it),
         }
     }
 
@@ -196,8 +197,8 @@ impl Drain {
         let exited = self.recorder.detach_exited();
         if let Some(follower) = &mut self.follower {
             exited.into_iter().for_each(|pid| follower.forget(pid));
-            if follower.time_to_next_look().is_zero() {
-                follower.look(|pid| self.recorder.attach_found(pid).unwrap_or(true));
+            if follower.time_to_next_search().is_zero() {
+                follower.search(|pid| self.recorder.attach_found(pid).unwrap_or(true));
             }
         }
     }

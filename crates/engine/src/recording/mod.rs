@@ -16,12 +16,10 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 
 use crate::recording::drain::{Drain, Event, Link, Request, Status};
 use crate::recording::raw_profile::{RawProfile, Snapshot};
-use crate::recording::recorder::{Attempt, Recorder};
+use crate::recording::recorder::Recorder;
 use crate::symbols::kernel::KernelSymbols;
 use crate::vm::follow::Follower;
 use crate::{Error, Options};
-
-const BOOT_POLL: Duration = Duration::from_millis(20);
 
 /// A recording that is set up, but not yet running.
 pub struct Preparation(Drain);
@@ -34,14 +32,9 @@ impl Preparation {
         }))
     }
 
-    /// Waits a moment and gives false if the VM has only just started. That lasts a few seconds
-    /// at most.
-    pub fn attach(&mut self, pid: u32) -> Result<bool, Error> {
-        let is_attached = matches!(self.0.recorder.attach(pid)?, Attempt::Attached);
-        if !is_attached {
-            thread::sleep(BOOT_POLL);
-        }
-        Ok(is_attached)
+    /// Waits for a VM that has only just started, a few seconds at most.
+    pub fn attach(&mut self, pid: u32) -> Result<(), Error> {
+        self.0.recorder.attach(pid)
     }
 
     /// Samples every VM at or below `ancestor` for as long as that lives, or else all VMs.
@@ -58,7 +51,7 @@ impl Preparation {
         };
         let follower = self.0.follower.insert(Follower::new(ancestor));
         let mut attempts = Vec::new();
-        follower.look(|pid| {
+        follower.search(|pid| {
             attempts.push(self.0.recorder.attach_found(pid));
             !matches!(attempts.last(), Some(Ok(false)))
         });
@@ -69,10 +62,7 @@ impl Preparation {
     }
 
     pub fn start(mut self) -> Result<Recording, Error> {
-        let failed = |source| Error::System {
-            action: "start the sampling thread",
-            source,
-        };
+        let failed = Error::starting_thread;
         let link = Arc::new(Link {
             status: Mutex::new(self.0.recorder.status()),
             wake: Event::new().map_err(failed)?,

@@ -3,14 +3,29 @@
 use beamprof_profile::Mode;
 use beamprof_sampler::{Error as SamplerError, MAX_RATE};
 
+use super::Source;
+use super::ebpf::Ebpf;
+use super::ptrace::Ptrace;
+use super::wall::WallClock;
 use crate::Error;
-use crate::sources::backend::Backend;
+use crate::vm::Shared;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SamplerChoice {
     Auto,
     Ebpf,
     Ptrace,
+}
+
+impl SamplerChoice {
+    pub fn named(name: &str) -> Option<Self> {
+        match name {
+            "auto" => Some(Self::Auto),
+            "ebpf" => Some(Self::Ebpf),
+            "ptrace" => Some(Self::Ptrace),
+            _ => None,
+        }
+    }
 }
 
 pub struct Options {
@@ -32,25 +47,30 @@ impl Options {
         Ok(1_000_000_000 / u64::from(self.rate))
     }
 
-    /// With a notice if it is not the first choice.
-    pub(crate) fn backend(&self) -> Result<(Backend, Option<String>), Error> {
+    /// It also sets where `shared` keeps the unwinder's data, and warns of a second choice.
+    pub(crate) fn open_source(&self, shared: &mut Shared) -> Result<Box<dyn Source>, Error> {
         let period = self.period()?;
         if self.mode == Mode::Wall {
-            return Ok((Backend::on_demand(), None));
+            let may_pause = self.sampler != SamplerChoice::Ebpf;
+            return Ok(Box::new(WallClock::new(period, may_pause)));
         }
-        if self.sampler == SamplerChoice::Ptrace {
-            return Ok((Backend::ptrace(period)?, None));
-        }
-        match Backend::ebpf(self.rate) {
-            Ok(backend) => Ok((backend, None)),
-            Err(error) if self.sampler == SamplerChoice::Auto && self.starts_target => {
-                let notice = format!(
-                    "sampled with ptrace, which pauses each running thread for a moment and sees \
-                     no kernel frames, because {error}"
-                );
-                Ok((Backend::ptrace(period)?, Some(notice)))
+        if self.sampler != SamplerChoice::Ptrace {
+            match Ebpf::open(self.rate) {
+                Ok((source, data)) => {
+                    shared.unwind_data = data;
+                    return Ok(Box::new(source));
+                }
+                Err(error) if self.sampler == SamplerChoice::Auto && self.starts_target => {
+                    shared.warnings.insert(format!(
+                        "sampled with ptrace, which pauses each running thread for a moment and \
+                         sees no kernel frames, because {error}"
+                    ));
+                }
+                Err(error) => return Err(Error::NoEbpf(error)),
             }
-            Err(error) => Err(Error::NoEbpf(error)),
         }
+        let (source, data) = Ptrace::open(period)?;
+        shared.unwind_data = data;
+        Ok(Box::new(source))
     }
 }

@@ -13,7 +13,7 @@ use beamprof_sampler::StoredRows;
 use rustix::io::Errno;
 
 use crate::Error;
-use crate::sources::backend::Backend;
+use crate::vm::unwind_data::UnwindData;
 
 /// Stays open, so that it can be symbolized after its VM has exited or it has been replaced.
 pub struct NativeFile {
@@ -87,12 +87,12 @@ impl NativeFiles {
     }
 
     /// Closes the other files, and gives back the room of their rows.
-    pub fn keep_only(&mut self, used: &HashSet<u32>, backend: &mut Backend) {
+    pub fn keep_only(&mut self, used: &HashSet<u32>, unwind_data: &mut UnwindData) {
         self.ids.retain(|_, id| used.contains(id));
         let unused = self.files.extract_if(.., |id, _| !used.contains(id));
         unused
             .filter_map(|(_, file)| file.rows)
-            .for_each(|rows| backend.remove_rows(rows));
+            .for_each(|rows| unwind_data.remove_rows(rows));
     }
 
     /// The id of the file that `region` maps. The inner error is why it cannot be read.
@@ -100,7 +100,7 @@ impl NativeFiles {
         &mut self,
         process: &dyn AddressSpace,
         region: &Region,
-        backend: &mut Backend,
+        unwind_data: &mut UnwindData,
     ) -> Result<Result<u32, Unreadable>, Error> {
         let (identity, binary) = match open(process, region) {
             Ok(opened) => opened,
@@ -118,7 +118,7 @@ impl NativeFiles {
                 build_id: binary.build_id.clone(),
                 hash: binary.head_tail_hash(),
             }),
-            rows: backend.add_rows(&table)?,
+            rows: unwind_data.add_rows(&table)?,
             functions: table.functions,
             symbolizer: Mutex::default(),
             debug_file: debug_file(process, &binary, path),

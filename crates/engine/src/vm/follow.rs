@@ -17,10 +17,10 @@ const PAUSE_PER_COST: u32 = 500;
 pub struct Follower {
     /// Only its descendants are wanted. Without one, all VMs are.
     pub ancestor: Option<LiveProcess>,
-    /// Processes that were attached or refused, and need no second look.
+    /// Processes that were attached or refused, and need no second try.
     settled: HashSet<u32>,
     eager_until: Instant,
-    next_look: Instant,
+    next_search: Instant,
     /// At the last search that left nothing to do.
     newest_pid: Option<u32>,
 }
@@ -37,21 +37,21 @@ impl Follower {
             ancestor,
             settled: HashSet::new(),
             eager_until,
-            next_look: now,
+            next_search: now,
             newest_pid: None,
         }
     }
 
-    pub fn time_to_next_look(&self) -> Duration {
-        self.next_look.saturating_duration_since(Instant::now())
+    pub fn time_to_next_search(&self) -> Duration {
+        self.next_search.saturating_duration_since(Instant::now())
     }
 
     /// Offers each new VM to `settle`, which says false if it wants to be asked again.
-    pub fn look(&mut self, mut settle: impl FnMut(u32) -> bool) {
+    pub fn search(&mut self, mut settle: impl FnMut(u32) -> bool) {
         // A VM starts threads as it boots, and each takes a pid.
         let newest_pid = discovery::newest_pid();
         if newest_pid.is_some() && newest_pid == self.newest_pid {
-            self.next_look = Instant::now() + *INTERVALS.start();
+            self.next_search = Instant::now() + *INTERVALS.start();
             return;
         }
         let started = thread_cpu_time();
@@ -72,11 +72,11 @@ impl Follower {
             Some(_) => *INTERVALS.start(),
             None => (cost * PAUSE_PER_COST).clamp(*INTERVALS.start(), *INTERVALS.end()),
         };
-        self.next_look = Instant::now() + if is_eager { EAGER_INTERVAL } else { interval };
+        self.next_search = Instant::now() + if is_eager { EAGER_INTERVAL } else { interval };
         self.newest_pid = newest_pid.filter(|_| !is_eager);
     }
 
-    /// Its pid can go to another VM before the next look.
+    /// Its pid can go to another VM before the next search.
     pub fn forget(&mut self, pid: u32) {
         self.settled.remove(&pid);
     }

@@ -1,8 +1,10 @@
 //! A VM that is being sampled, and the unwinder's view of its mappings.
 
+pub mod attached;
 pub mod checkup;
 pub mod follow;
 pub mod target;
+pub mod unwind_data;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -16,7 +18,7 @@ use beamprof_unwind::kernel::VmKey;
 use beamprof_unwind::{MAX_MAPPINGS, Mapping, Outcome, SampleView};
 use bytemuck::Zeroable;
 
-use crate::sources::backend::{Backend, VmView};
+use self::unwind_data::{UnwindData, VmView};
 use crate::symbols::files::{NativeFiles, Unreadable};
 use crate::{Error, Target};
 
@@ -26,22 +28,12 @@ const MAPPINGS_LIFETIME: Duration = Duration::from_secs(30);
 const MAPPINGS_LIFETIME_AFTER_LOADING: Duration = Duration::from_secs(1);
 
 /// What all VMs share.
+#[derive(Default)]
 pub struct Shared {
-    pub backend: Backend,
+    pub unwind_data: UnwindData,
     pub files: NativeFiles,
     pub tracer: Tracer,
     pub warnings: BTreeSet<String>,
-}
-
-impl Shared {
-    pub fn new(backend: Backend) -> Self {
-        Self {
-            backend,
-            files: NativeFiles::default(),
-            tracer: Tracer::default(),
-            warnings: BTreeSet::new(),
-        }
-    }
 }
 
 /// A mapping of an executable or a library.
@@ -122,17 +114,17 @@ impl Vm {
     }
 
     fn start_sampling(&mut self, shared: &mut Shared) -> Result<(), Error> {
-        shared.backend.add_schedulers(self.id, &self.resolver)?;
+        shared.unwind_data.add_schedulers(self.id, &self.resolver)?;
         self.read_mappings(shared)
     }
 
     pub fn detach(self, shared: &mut Shared) {
-        shared.backend.remove_vm(self.key, self.id);
+        shared.unwind_data.remove_vm(self.key, self.id);
     }
 }
 
 impl<P: AddressSpace> Vm<P> {
-    /// No backend is told of it, and its libraries are read only once they are needed.
+    /// No sampler is told of it, and its libraries are read only once they are needed.
     pub fn new(id: u32, process: P, layout: Layout, node_name_buffer: Option<u64>) -> Self {
         let mut vm = Self {
             id,
@@ -157,7 +149,7 @@ impl<P: AddressSpace> Vm<P> {
         if self.native_code.is_empty() {
             self.read_mappings(shared)?;
         }
-        Ok(shared.backend.unwinder(&self.view(&shared.files)))
+        Ok(shared.unwind_data.unwinder(&self.view(&shared.files)))
     }
 
     /// A node gets its name while it boots, or later. It keeps it here when it shuts down.
@@ -280,7 +272,7 @@ impl<P: AddressSpace> Vm<P> {
     }
 
     fn publish(&self, shared: &mut Shared) -> Result<(), Error> {
-        shared.backend.set_vm(&self.view(&shared.files))
+        shared.unwind_data.set_vm(&self.view(&shared.files))
     }
 
     fn view(&self, files: &NativeFiles) -> VmView<'_> {
@@ -306,7 +298,7 @@ impl<P: AddressSpace> Vm<P> {
             old.is_some() || self.unloaded.iter().any(|it| overlap(it, &region.range));
         let loaded = shared
             .files
-            .load(&self.process, &region, &mut shared.backend)?;
+            .load(&self.process, &region, &mut shared.unwind_data)?;
         let id = loaded.as_ref().ok().copied();
         let bias = id.and_then(|id| {
             shared

@@ -12,6 +12,7 @@ use crate::Error;
 
 /// A VM's tables are all there within a fraction of this, even on a busy machine.
 const BOOT_TIME: Duration = Duration::from_secs(5);
+const BOOT_POLL: Duration = Duration::from_millis(20);
 const LAYOUT_ATTEMPTS: usize = 6;
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(30);
 
@@ -74,6 +75,24 @@ impl Target {
         self.read_layout()
     }
 
+    /// `None` if the VM may still be starting.
+    pub(crate) fn layout_if_booted(&self) -> Result<Option<Layout>, Error> {
+        match self.layout() {
+            Err(error) if self.may_be_booting(&error) => Ok(None),
+            layout => layout.map(Some),
+        }
+    }
+
+    /// It waits only for a VM that has just started, and a few seconds at most.
+    pub(crate) fn wait_for_layout(&self) -> Result<Layout, Error> {
+        loop {
+            match self.layout_if_booted()? {
+                Some(layout) => return Ok(layout),
+                None => std::thread::sleep(BOOT_POLL),
+            }
+        }
+    }
+
     fn read_layout(&self) -> Result<Layout, Error> {
         let pid = self.process.pid();
         let thread_names = self.process.thread_names().map_err(Error::reading(pid))?;
@@ -87,7 +106,7 @@ impl Target {
     }
 
     /// Whether `error` may only mean that the VM is still starting.
-    pub(crate) fn may_be_booting(&self, error: &Error) -> bool {
+    fn may_be_booting(&self, error: &Error) -> bool {
         matches!(error, Error::Layout { .. }) && self.process.age().is_ok_and(|age| age < BOOT_TIME)
     }
 

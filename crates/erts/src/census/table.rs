@@ -34,6 +34,11 @@ impl ProcessTable {
     }
 
     pub fn read(self, memory: &dyn Memory) -> Listing {
+        self.read_in_parts(memory, |_| {})
+    }
+
+    /// `on_part` gets the entries of each part as soon as that has been read.
+    pub fn read_in_parts(self, memory: &dyn Memory, mut on_part: impl FnMut(&[Entry])) -> Listing {
         let before = self.counters(memory);
         let description: Option<[u64; 3]> = memory.value(self.0);
         let [array, _, slots] = description.unwrap_or_default();
@@ -54,10 +59,12 @@ impl ProcessTable {
             let lines = (first as u32..).step_by(16).zip(part.chunks(16));
             let used = lines.filter(|(_, line)| line.iter().fold(0, |all, it| all | it) != 0);
             let slots = used.flat_map(|(first, line)| (first..).zip(line));
+            let start = entries.len();
             entries.extend(
                 (slots.filter(|(_, address)| **address != 0))
                     .map(|(slot, &address)| Entry { slot, address }),
             );
+            on_part(&entries[start..]);
         }
         let counters = (self.counters(memory)).filter(|it @ [_, _, count, ..]| {
             Some(*it) == before && *count as usize == entries.len()

@@ -37,8 +37,8 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
     findings, verifier_log = check_machine(), None
     has_ebpf = not _has_failure(findings)
     if has_ebpf and (problem := _native.try_ebpf()):
-        has_ebpf, (message, verifier_log) = False, problem
-        findings.append(Finding("FAIL", "eBPF", message))
+        has_ebpf, verifier_log = False, problem["verifier_log"]
+        findings.append(Finding("FAIL", "eBPF", problem["message"]))
     elif has_ebpf:
         findings.append(Finding("ok", "eBPF", "the program loads, and its clocks start"))
 
@@ -79,23 +79,24 @@ def _vms_of(pid: int) -> list[int]:
 def _check_vm(vm: Vm, has_ebpf: bool) -> Iterator[Finding]:
     topic = f"VM {vm.pid}"
     try:
-        is_stripped, has_frame_pointers, unreadable, without_rules = _native.examine(vm.pid)
+        examined = _native.examine(vm.pid)
     except BeamprofError as error:
         yield Finding("FAIL", topic, str(error))
         return
     facts = [
         vm.node or "name unknown",
         f"OTP {vm.otp_release}",
-        "stripped" if is_stripped else "not stripped",
-        "frame pointers" if has_frame_pointers else "no frame pointers",
+        "stripped" if examined["is_stripped"] else "not stripped",
+        "frame pointers" if examined["has_frame_pointers"] else "no frame pointers",
         vm.container_id and f"container {vm.container_id[:12]}",
     ]
     sampling = "record, top, agent" if has_ebpf else "record --sampler ptrace"
     usable = f"Usable: {sampling}, record --mode wall, dump"
     yield Finding("ok", topic, ", ".join(filter(None, facts)), usable)
-    for path in unreadable:
-        cure = "If it was deleted or replaced, grant CAP_CHECKPOINT_RESTORE"
-        yield Finding("note", topic, f"native stacks end in {path}, which cannot be read", cure)
-    for path in without_rules:
+    if examined["stopped"]:
+        yield Finding("note", topic, f"it is stopped {examined['stopped']}")
+    for path, why in examined["unreadable"].items():
+        yield Finding("note", topic, f"native stacks end in {path}: {why}")
+    for path in examined["without_rules"]:
         cure = "Build it with -fasynchronous-unwind-tables"
         yield Finding("note", topic, f"native stacks end in {path}, which has no .eh_frame", cure)

@@ -122,7 +122,9 @@ def _sample(profiler: Profiler, duration: float, signals: Signals) -> str:
 
 
 def _why_no_samples(profile: Profile, ending: str, processes: list[str] | None) -> str:
-    if profile.duration_ns < 10 * profile.period_ns:
+    if any(" was stopped " in warning for warning in profile.warnings):
+        cause = "a VM that is stopped runs nothing"
+    elif profile.duration_ns < 10 * profile.period_ns:
         cause = "that is too short for this rate. Record for longer, or raise --rate"
     elif processes:
         wanted = " or ".join(map(repr, processes))

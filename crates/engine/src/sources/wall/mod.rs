@@ -1,153 +1,136 @@
 //! Wall-clock profiles: at each tick, every chosen process is a sample, whether it runs or waits.
 
 mod pace;
+mod shortfall;
+mod watch;
 mod watchlist;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::time::Duration;
 
-use beamprof_erts::Activity;
-use beamprof_erts::census::{Census, ProcessTable, Status, Wanted};
-use beamprof_profile::Labels;
-use beamprof_profile::labels::{ACTIVITY, THREAD};
-use beamprof_ptrace::{sample_clock, thread_cpu_time};
+use beamprof_profile::{Mode, ValueType};
+use beamprof_ptrace::thread_cpu_time;
 
 use self::pace::Pace;
-use self::watchlist::Watchlist;
-use crate::inspect::filter::{self, ProcessFilter};
-use crate::inspect::{Inspector, Plan, Seen, Threads};
-use crate::recording::labels;
+use self::watch::{Tick, Watch};
+use super::Source;
+use crate::Error;
 use crate::recording::raw_profile::RawProfile;
-use crate::unwinding::RawFrame;
-use crate::vm::{Shared, Vm};
+use crate::vm::attached::AttachedVms;
 
-const STACKS: Wanted = Wanted {
-    stack: true,
-    mailbox: false,
-    heap: false,
-};
-const ROUNDS: usize = 6;
 /// The first tick also names all code. Unless it takes this long, later ones are the measure.
 const COSTLY_TICK: u64 = 300_000_000;
-
-/// The id of a process's VM, its stack and labels, and when it was seen.
-type Sighting = (u32, Arc<[RawFrame]>, Labels, u64);
+/// Processes end all the time, so a few are always missed.
+const MISSES_WORTH_A_WARNING: u64 = 5;
 
 pub struct WallClock {
-    pub pace: Pace,
+    pace: Pace,
     may_pause: bool,
     /// By the id of the VM.
-    watches: HashMap<u32, (Inspector, Watchlist)>,
-}
-
-/// The parts of a recording that a tick works on.
-pub struct Scene<'a> {
-    pub vms: &'a mut [Vm],
-    pub shared: &'a mut Shared,
-    pub filter: &'a ProcessFilter,
+    watches: HashMap<u32, Watch>,
+    /// Not yet reported.
+    lost: u64,
+    /// The samples since the last reset whose process ended before it was read.
+    missed: u64,
 }
 
 impl WallClock {
+    /// `period` is in nanoseconds.
     pub fn new(period: u64, may_pause: bool) -> Self {
         Self {
             pace: Pace::new(period, 0),
             may_pause,
             watches: HashMap::new(),
+            lost: 0,
+            missed: 0,
         }
     }
 
+    /// By the id of the VM. Also gives the CPU time that it took.
+    fn tick(&mut self, vms: &mut AttachedVms) -> (Vec<(u32, Tick)>, u64) {
+        let (mut ticks, mut cost) = (Vec::new(), 0);
+        for vm in &mut vms.all {
+            let watch =
+                (self.watches.entry(vm.id)).or_insert_with(|| Watch::new(vm, self.may_pause));
+            let started = thread_cpu_time();
+            ticks.push((vm.id, watch.tick(vm, &mut vms.shared, &vms.filter)));
+            cost += thread_cpu_time() - started + vms.shared.tracer.take_cpu_time();
+        }
+        (ticks, cost)
+    }
+
+    fn count_missed(&mut self, missed: u64) {
+        self.lost += missed;
+        self.missed += missed;
+    }
+}
+
+impl Source for WallClock {
     /// Sets the period by what a tick costs. Should that grow, later ticks stand for several.
-    pub fn start(&mut self, scene: &mut Scene) {
-        let mut cost = self.sample_all(scene).1;
-        if cost < COSTLY_TICK || !scene.filter.keeps_all() {
+    fn start(&mut self, vms: &mut AttachedVms) -> Result<ValueType, Error> {
+        let mut cost = self.tick(vms).1;
+        if cost < COSTLY_TICK || !vms.filter.keeps_all() {
             // The first process that is found running also costs the unwind tables.
-            cost = self.sample_all(scene).1.min(self.sample_all(scene).1);
+            cost = self.tick(vms).1.min(self.tick(vms).1);
         }
         self.pace = Pace::new(self.pace.period, cost);
+        Ok(ValueType {
+            mode: Mode::Wall,
+            period: self.pace.period,
+        })
     }
 
-    pub fn tick_if_due(&mut self, scene: &mut Scene, profile: &mut RawProfile) {
+    fn collect(&mut self, vms: &mut AttachedVms, profile: &mut RawProfile) -> bool {
         if !self.pace.time_to_next().is_zero() {
-            return;
+            return false;
         }
+        let gone = (self.watches).extract_if(|id, _| !vms.all.iter().any(|vm| vm.id == *id));
+        let missed = gone.map(|(_, mut it)| it.shortfall.take()).sum();
+        self.count_missed(missed);
         // A running thread can be slow to pause. That time is this tick's: given to the next one, it
         // would be moved from running to waiting.
-        let (sightings, cost) = self.sample_all(scene);
+        let (ticks, cost) = self.tick(vms);
         let (counted, lost) = self.pace.count_periods();
         let started = thread_cpu_time();
-        for (vm, stack, labels, time) in &sightings {
-            profile.add(*vm, stack, labels, *time, counted);
+        for (vm, tick) in &ticks {
+            for sample in &tick.samples {
+                profile.add(*vm, &sample.stack, &sample.labels, tick.time, counted);
+            }
+            self.lost += tick.samples.len() as u64 * lost;
+            self.count_missed(tick.old_ones_missed * counted);
+            if let Some(watch) = self.watches.get_mut(vm) {
+                watch.shortfall.add(&tick.young, counted);
+            }
         }
-        profile.lost += sightings.len() as u64 * lost;
         self.pace.end_tick(cost + thread_cpu_time() - started);
+        false
     }
 
-    pub fn notice(&self) -> Option<String> {
-        (self.pace).notice(self.watches.values().map(|it| it.1.len()).sum())
+    fn take_lost(&mut self) -> Result<u64, Error> {
+        let missed = self.watches.values_mut().map(|it| it.shortfall.take());
+        let missed = missed.sum();
+        self.count_missed(missed);
+        Ok(std::mem::take(&mut self.lost))
     }
 
-    /// Also gives the CPU time that it took.
-    fn sample_all(&mut self, scene: &mut Scene) -> (Vec<Sighting>, u64) {
-        let Scene {
-            vms,
-            shared,
-            filter,
-        } = scene;
-        self.watches
-            .retain(|id, _| vms.iter().any(|vm| vm.id == *id));
-        let (mut sightings, mut cost) = (Vec::new(), 0);
-        for vm in vms.iter_mut() {
-            let (inspector, watchlist) =
-                (self.watches.entry(vm.id)).or_insert_with(|| watch(vm, self.may_pause));
-            let started = thread_cpu_time();
-            vm.read_node_name();
-            vm.resolver.find_dictionary_keys(&vm.process, false);
-            let addresses = match filter.keeps_all() {
-                true => watchlist.all(&vm.process),
-                false => watchlist.some(&vm.process),
-            };
-            let (id, os_pid, time) = (vm.id, vm.process.pid(), sample_clock());
-            inspector.sweep(vm, shared, &addresses, filter, |layout, seen| {
-                if !filter.keeps_all() {
-                    watchlist.choose(seen.reading.address);
-                }
-                if filter::keeps(filter, layout, &seen.reading, seen.stack.as_deref()) {
-                    let missing = || [RawFrame::Failed(why_no_stack(&seen, self.may_pause))].into();
-                    let stack = seen.stack.clone().unwrap_or_else(missing);
-                    let labels = labels::of_reading(os_pid, layout, &seen.reading)
-                        .with_optional(THREAD, seen.thread_name)
-                        .with_optional(ACTIVITY, seen.activity.map(Activity::name));
-                    sightings.push((id, stack, labels, time));
-                }
-            });
-            cost += thread_cpu_time() - started + shared.tracer.take_cpu_time();
-        }
-        (sightings, cost)
+    fn warnings(&self) -> Vec<String> {
+        let processes = self.watches.values().map(Watch::process_count).sum();
+        let missed = (self.missed >= MISSES_WORTH_A_WARNING).then(|| {
+            format!(
+                "short-lived processes have too little time: about {} of their samples are lost, \
+                 because they ended before they could be read",
+                self.missed
+            )
+        });
+        (self.pace.notice(processes).into_iter().chain(missed)).collect()
     }
-}
 
-fn watch(vm: &mut Vm, may_pause: bool) -> (Inspector, Watchlist) {
-    vm.resolver.find_dictionary_keys_now(&vm.process);
-    let layout = vm.resolver.layout();
-    let table = ProcessTable::of(layout);
-    let listing = table.read(&vm.process);
-    let census = Census::new(&vm.process, layout, &listing.entries, sample_clock);
-    let plan = Plan {
-        wanted: STACKS,
-        // Trying again would only find a running process once it waits.
-        rounds: if may_pause { ROUNDS } else { 0 },
-        native_frames: true,
-    };
-    (
-        Inspector::new(census, Threads::live(may_pause), plan),
-        Watchlist::new(table, listing),
-    )
-}
+    fn reset(&mut self) {
+        self.pace.reset();
+        self.missed = 0;
+    }
 
-fn why_no_stack(seen: &Seen, may_pause: bool) -> &'static str {
-    match seen.reading.status {
-        Status::Exiting => "process is exiting",
-        Status::Running | Status::Collecting if !may_pause => "thread not paused",
-        _ => "process kept changing",
+    fn time_to_next_tick(&self) -> Option<Duration> {
+        Some(self.pace.time_to_next())
     }
 }

@@ -1,7 +1,8 @@
-//! Which processes a tick reads, if only some are chosen.
+//! Which processes a tick reads, and when.
 //!
-//! A process gets its names after it has started, and can change them. So besides the chosen ones,
-//! each tick reads the young ones and, in turn, a few of all the others.
+//! A young process can end at any moment, so it is read as soon as it is listed. The old ones are
+//! read afterwards. If only some are chosen, a few of the others are read too, in turn, since a
+//! process can change its names.
 
 use beamprof_erts::census::{Entry, Listing, ProcessTable};
 use beamprof_process::Memory;
@@ -15,19 +16,27 @@ const MAX_OTHERS_PER_TICK: usize = 64;
 pub struct Watchlist {
     table: ProcessTable,
     listing: Listing,
-    /// With the ticks that are left of their youth.
+    /// Sorted, with the ticks that are left of their youth after this one.
     young: Vec<(Entry, u8)>,
-    chosen: Vec<u64>,
+    /// The addresses that the last tick chose, sorted. `None` before the first.
+    chosen: Option<Vec<u64>>,
     next_other: usize,
+}
+
+/// The addresses of old processes, sorted.
+pub struct OldOnes {
+    pub to_read: Vec<u64>,
+    /// Those among them that should give a sample.
+    pub expected: Vec<u64>,
 }
 
 impl Watchlist {
     pub fn new(table: ProcessTable, listing: Listing) -> Self {
         Self {
             table,
-            young: listing.entries.iter().map(|&it| (it, 1)).collect(),
             listing,
-            chosen: Vec::new(),
+            young: Vec::new(),
+            chosen: None,
             next_other: 0,
         }
     }
@@ -36,53 +45,79 @@ impl Watchlist {
         self.listing.entries.len()
     }
 
-    /// Sorted.
-    pub fn all(&mut self, memory: &dyn Memory) -> Vec<u64> {
-        self.update(memory);
-        self.young.clear();
-        sorted(self.listing.entries.iter().map(|it| it.address).collect())
-    }
-
-    /// Sorted. [`Self::choose`] must be told again of each that is still chosen.
-    pub fn some(&mut self, memory: &dyn Memory) -> Vec<u64> {
-        self.update(memory);
-        let mut addresses = std::mem::take(&mut self.chosen);
-        self.young.retain_mut(|(entry, ticks_left)| {
-            addresses.push(entry.address);
-            *ticks_left -= 1;
-            *ticks_left > 0
-        });
-        let entries = &self.listing.entries;
-        let count = (entries.len().div_ceil(TICKS_PER_TURN)).min(MAX_OTHERS_PER_TICK);
-        let others = entries.iter().skip(self.next_other).take(count);
-        addresses.extend(others.map(|it| it.address));
-        self.next_other = Some(self.next_other + count)
-            .filter(|&next| next < entries.len())
-            .unwrap_or(0);
-        sorted(addresses)
-    }
-
-    pub fn choose(&mut self, address: u64) {
-        self.chosen.push(address);
-    }
-
-    fn update(&mut self, memory: &dyn Memory) {
+    /// Begins a tick. `read_young` gets the young ones' addresses, a sorted part at a time.
+    pub fn update(&mut self, memory: &dyn Memory, mut read_young: impl FnMut(&[u64])) {
+        let mut read = |young: &[(Entry, u8)]| {
+            read_young(&sorted(young.iter().map(|it| it.0.address)));
+        };
+        (self.young).retain_mut(|(_, left)| left.checked_sub(1).map(|it| *left = it).is_some());
         if self.table.is_still(memory, &self.listing) {
-            return;
+            return read(&self.young);
         }
-        let old = std::mem::replace(&mut self.listing, self.table.read(memory));
-        let entries = &self.listing.entries;
-        (self.young).retain(|(entry, _)| entries.binary_search(entry).is_ok());
-        let mut old = old.entries.iter().peekable();
-        let new = entries.iter().filter(|entry| {
-            while old.next_if(|it| it < entry).is_some() {}
-            old.peek() != Some(entry)
+        let earlier_young = std::mem::take(&mut self.young);
+        let mut earlier_young = earlier_young.iter().peekable();
+        let mut earlier = self.listing.entries.iter().peekable();
+        let listing = self.table.read_in_parts(memory, |part| {
+            let start = self.young.len();
+            for entry in part {
+                while earlier.next_if(|it| *it < entry).is_some() {}
+                while earlier_young.next_if(|it| it.0 < *entry).is_some() {}
+                if earlier.peek() != Some(&entry) {
+                    self.young.push((*entry, YOUTH - 1));
+                } else {
+                    self.young
+                        .extend(earlier_young.next_if(|it| it.0 == *entry));
+                }
+            }
+            read(&self.young[start..]);
         });
-        self.young.extend(new.map(|&it| (it, YOUTH)));
+        self.listing = listing;
+    }
+
+    pub fn is_old(&self, address: u64) -> bool {
+        self.old().any(|it| it == address)
+    }
+
+    fn old(&self) -> impl Iterator<Item = u64> {
+        let mut young = self.young.iter().peekable();
+        let entries = self.listing.entries.iter();
+        let old = entries.filter(move |entry| young.next_if(|it| it.0 == **entry).is_none());
+        old.map(|it| it.address)
+    }
+
+    pub fn all_old_ones(&self) -> OldOnes {
+        let all = sorted(self.old());
+        OldOnes {
+            expected: all.clone(),
+            to_read: all,
+        }
+    }
+
+    pub fn chosen_old_ones(&mut self) -> OldOnes {
+        let Some(chosen) = &self.chosen else {
+            return OldOnes {
+                to_read: sorted(self.old()),
+                expected: Vec::new(),
+            };
+        };
+        let expected = sorted(self.old().filter(|it| chosen.binary_search(it).is_ok()));
+        let count = (self.len().div_ceil(TICKS_PER_TURN)).min(MAX_OTHERS_PER_TICK);
+        let others = self.old().skip(self.next_other).take(count);
+        let to_read = sorted(others.chain(expected.iter().copied()));
+        self.next_other = Some(self.next_other + count)
+            .filter(|&next| next < self.len())
+            .unwrap_or(0);
+        OldOnes { to_read, expected }
+    }
+
+    /// Ends a tick. These are read in the next one too.
+    pub fn choose(&mut self, addresses: Vec<u64>) {
+        self.chosen = Some(sorted(addresses.into_iter()));
     }
 }
 
-fn sorted(mut addresses: Vec<u64>) -> Vec<u64> {
+fn sorted(addresses: impl Iterator<Item = u64>) -> Vec<u64> {
+    let mut addresses: Vec<_> = addresses.collect();
     addresses.sort_unstable();
     addresses.dedup();
     addresses
