@@ -1,6 +1,7 @@
 """What `cargo xtask test-kernels` runs inside QEMU."""
 
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 import beamprof
 from support import proc
 from support.stacks import Oracle, assert_share, is_subsequence, names, of_process, within
+from support.suspensions import count_left_paused
 from support.vm import Variant, guest_vm, wait_for_samples, wait_until
 
 
@@ -59,7 +61,44 @@ def check_a_cpu_that_comes_and_goes(vm):
         assert within(profiler.profile, caller), caller
 
 
-CHECKS = [check_chain, check_nif, check_system_call, check_a_cpu_that_comes_and_goes]
+# It starts the VM, so Yama lets it trace that, but not its helper.
+ANCESTOR = """
+import ctypes, struct, sys, beamprof
+from support.vm import guest_vm, wait_for_samples
+libc = ctypes.CDLL(None)
+assert all(libc.prctl(24, ctypes.c_ulong(it), 0, 0, 0) == 0 for it in range(41)), "PR_CAPBSET_DROP"
+assert libc.capset(struct.pack("II", 0x20080522, 0), bytes(24)) == 0
+with guest_vm(start_new_session=True) as vm:
+    vm.start("chain", "run")
+    with beamprof.Profiler(vm.pid, sampler="ptrace", rate=499) as profiler:
+        wait_for_samples(profiler, 20)
+        print(vm.pid, flush=True)
+        sys.stdin.read()
+        wait_for_samples(profiler, 20)
+    assert "chain:root/1" in {it.function for each in profiler.profile.samples for it in each.stack}
+"""
+
+
+def check_an_ancestor_that_is_stopped_under_yama(_):
+    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
+    before = scope.read_text()
+    scope.write_text("1")
+    pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+    command, here = [sys.executable, "-c", ANCESTOR], Path(__file__).parent
+    with subprocess.Popen(command, cwd=here, process_group=0, **pipes) as job:
+        vm_pid = int(job.stdout.readline())
+        left_paused = count_left_paused(job.pid, vm_pid, at_random=16, aimed=32)
+    scope.write_text(before)
+    assert (left_paused, job.returncode) == (0, 0)
+
+
+CHECKS = [
+    check_chain,
+    check_nif,
+    check_system_call,
+    check_an_ancestor_that_is_stopped_under_yama,
+    check_a_cpu_that_comes_and_goes,
+]
 
 
 def thorough_checks(vm):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import beamprof
 import pytest
-from support import cli, proc
+from support import builds, cli, proc
 from support.suspensions import count_left_paused
 from support.vm import wait_for_samples, wait_until
 
@@ -63,6 +63,21 @@ def test_no_suspension_leaves_a_thread_paused(name, busy_vm, tmp_path, is_soak):
     at_random, aimed = (1000, 100) if is_soak else (16, 16)
     with pausing(name, busy_vm, tmp_path) as job:
         assert count_left_paused(job.pid, busy_vm.pid, at_random=at_random, aimed=aimed) == 0
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(900)
+def test_nor_where_only_an_ancestor_may_trace(busy_vm, tmp_path, is_soak, monkeypatch):
+    library, source = tmp_path / "ancestors_only.so", builds.PROGRAMS / "ancestors_only.cpp"
+    subprocess.run(["g++", "-fPIC", "-shared", source, "-o", library], check=True)
+    monkeypatch.setenv("LD_PRELOAD", str(library))
+    with pausing("embedded", busy_vm, tmp_path) as job:
+        at_random = 1000 if is_soak else 16
+        assert count_left_paused(job.pid, busy_vm.pid, at_random=at_random, aimed=16) == 0
+        tracers = wait_until(
+            lambda: {int(it["TracerPid"]) for it in proc.thread_statuses(busy_vm.pid)} - {0}
+        )
+        assert tracers <= set(proc.threads(job.pid))
 
 
 def test_the_helper_ends_with_a_killed_profiler(busy_vm, tmp_path):
