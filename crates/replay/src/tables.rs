@@ -1,7 +1,9 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use beamprof_elf::UnwindTable;
+use anyhow::{Context, Result};
+use beamprof_elf::{Binary, UnwindTable};
+use beamprof_process::LiveProcess;
 use beamprof_unwind::{Mapping, Row, Rule, Tables};
 use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
@@ -55,8 +57,25 @@ pub struct RecordingTables {
 }
 
 impl RecordingTables {
+    /// Those of its executable and its libraries.
+    pub fn of(process: &LiveProcess) -> Result<Self> {
+        let mut tables = Self::default();
+        let regions = process.regions()?.into_iter();
+        for region in regions.filter(|it| it.is_native_code() && !it.is_vdso()) {
+            // With +JPperf the VM maps its jitdump file as code, for perf to notice.
+            let Some(binary) = Binary::from_file(process.open_mapped(&region)?) else {
+                continue;
+            };
+            let bias = binary
+                .bias(region.range.start, region.offset)
+                .context("a library has no such segment")?;
+            tables.add(region.range, bias, UnwindTable::of(&binary));
+        }
+        Ok(tables)
+    }
+
     /// In the order of their addresses.
-    pub fn add(&mut self, addresses: std::ops::Range<u64>, bias: u64, table: UnwindTable) {
+    fn add(&mut self, addresses: std::ops::Range<u64>, bias: u64, table: UnwindTable) {
         let (first_row, first_rule) = (self.rows.len() as u32, self.rules.len() as u32);
         let row_count = table.rows.len() as u32;
         self.mappings.push(Mapping {

@@ -4,8 +4,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use beamprof_elf::{Binary, UnwindTable};
+use anyhow::{Result, bail};
 use beamprof_engine::Target;
 use beamprof_erts::{Layout, Resolver};
 use beamprof_process::{LiveProcess, ThreadRegisters};
@@ -55,7 +54,7 @@ fn record(pid: u32, path: &str) -> Result<()> {
         process,
         layout: resolver.layout().clone(),
         dictionary_keys: [vm.initial_call_key, vm.label_key],
-        tables: tables(process)?,
+        tables: RecordingTables::of(process)?,
         names: RecordingMemory::new(process),
     };
 
@@ -83,25 +82,6 @@ fn record(pid: u32, path: &str) -> Result<()> {
         workloads,
     }
     .save(path.as_ref())
-}
-
-fn tables(process: &LiveProcess) -> Result<RecordingTables> {
-    let mut tables = RecordingTables::default();
-    for region in process
-        .regions()?
-        .into_iter()
-        .filter(|it| it.is_native_code() && !it.is_vdso())
-    {
-        // With +JPperf the VM maps its jitdump file as code, for perf to notice.
-        let Some(binary) = Binary::from_file(process.open_mapped(&region)?) else {
-            continue;
-        };
-        let bias = binary
-            .bias(region.range.start, region.offset)
-            .context("a library has no such segment")?;
-        tables.add(region.range, bias, UnwindTable::of(&binary));
-    }
-    Ok(tables)
 }
 
 impl Recorder<'_> {
