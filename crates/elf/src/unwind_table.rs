@@ -23,10 +23,14 @@ pub struct Functions(Vec<Range<u32>>);
 
 impl Functions {
     pub fn start_of(&self, address: u64) -> Option<u64> {
+        self.containing(address).map(|function| function.start)
+    }
+
+    pub fn containing(&self, address: u64) -> Option<Range<u64>> {
         let address = u32::try_from(address).ok()?;
         let after = self.0.partition_point(|function| function.start <= address);
         let function = self.0[..after].last().filter(|it| it.contains(&address))?;
-        Some(function.start.into())
+        Some(function.start.into()..function.end.into())
     }
 }
 

@@ -8,6 +8,8 @@ pub enum Activity {
     Bif,
     Nif,
     Gc,
+    /// Scanning a process for a replaced persistent term, or a purged module's constants.
+    Literals,
     Port,
     Scheduler,
     BusyWait,
@@ -40,6 +42,7 @@ impl Activity {
             Self::Bif => "bif",
             Self::Nif => "nif",
             Self::Gc => "gc",
+            Self::Literals => "literals",
             Self::Port => "port",
             Self::Scheduler => "scheduler",
             Self::BusyWait => "busy_wait",

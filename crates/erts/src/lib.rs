@@ -11,6 +11,7 @@ mod error;
 mod identity;
 mod label;
 mod layout;
+mod literals;
 mod location;
 mod machine;
 mod notation;

@@ -28,6 +28,10 @@ pub struct Resolver {
     pub(crate) code: CodeIndex,
     pub(crate) jit_regions: Vec<Range<u64>>,
     pub(crate) bif_modules: HashSet<u64>,
+    /// Module, name and arity of each.
+    pub(crate) bifs: HashSet<[u64; 3]>,
+    /// Whether the C function that starts at an address is the one.
+    pub(crate) literal_handlers: HashMap<u64, bool>,
     /// By address and by the function there, which can be purged and replaced.
     pub(crate) runtime_calls: HashMap<(u64, bool), CallSite>,
     keys: DictionaryKeys,
@@ -42,6 +46,8 @@ impl Resolver {
             code: CodeIndex::new(layout.release, layout.ranges, clock),
             jit_regions: layout.jit_regions.clone(),
             bif_modules: layout.bifs.values().map(|[module, ..]| *module).collect(),
+            bifs: layout.bifs.values().copied().collect(),
+            literal_handlers: HashMap::default(),
             runtime_calls: HashMap::default(),
             keys: DictionaryKeys::default(),
             recent_labels: RecentLabels::default(),

@@ -32,7 +32,7 @@ pub enum Outcome {
     NoProcess,
     /// The Erlang stack does not end where the process says, as while GC moves it.
     NoBottom,
-    /// GC is moving the Erlang stack onto itself, and only its innermost end is as it was.
+    /// GC is moving the Erlang stack, and what the process points to may be neither copy.
     Overwritten,
 }
 
@@ -90,8 +90,13 @@ pub struct Header {
     pub code_version: CodeVersion,
     /// The program counter in JIT code, or the address at which C code returns to it.
     pub jit_address: u64,
-    /// On aarch64, what x30 was when shared code was entered, or what it is in a function. Else 0.
+    /// A return address that may be off the Erlang stack, or 0. On aarch64, what x30 was when shared
+    /// code was entered, or what it is in a function. On x86-64, shared code's first scratch slot.
     pub link: u64,
+    /// On x86-64, rsi in JIT code. Shared code pops a return address into it for a moment.
+    pub second_argument: u64,
+    /// On a dirty scheduler, two words of the process's system task. One names its kind.
+    pub system_task: [u64; 2],
     /// Where the process goes on when it is next scheduled in.
     pub resume_address: u64,
     /// Module, name and arity of the NIF or BIF that the process entered last.
@@ -130,6 +135,12 @@ impl Header {
     #[inline(always)]
     pub fn is_exiting(&self) -> bool {
         self.process_state & (1 << 10 | 1 << 11) != 0
+    }
+
+    /// Whether the VM handles its signals or does a task on it, in place of running its code.
+    #[inline(always)]
+    pub fn runs_system_work(&self) -> bool {
+        self.process_state & (1 << 21 | 1 << 30) != 0
     }
 
     #[inline(always)]

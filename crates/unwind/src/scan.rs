@@ -31,6 +31,11 @@ const LARGEST_BLOCK: u64 = 1 << 32;
 /// The end of a stack that GC has moved, before the process says where to.
 pub const UNKNOWN_END: u64 = u64::MAX;
 
+#[inline(always)]
+fn is_block_size(word: u64) -> bool {
+    (1..LARGEST_BLOCK).contains(&word) && word.is_multiple_of(8)
+}
+
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Scan {
@@ -132,6 +137,12 @@ impl Scan {
     /// False if the step must end here.
     #[inline(always)]
     fn visit(&mut self, sample: &mut Sample, value: u64, location: u64) -> bool {
+        // No stack has such a word. The allocator has put it over the marker of a freed heap, and
+        // what follows belongs to other processes, live or dead.
+        if self.stack_end == UNKNOWN_END && is_block_size(value) {
+            self.entries_left = 0;
+            return false;
+        }
         if !(LOWEST_ADDRESS..HIGHEST_ADDRESS).contains(&value) {
             return true;
         }
@@ -178,9 +189,10 @@ impl Scan {
             return Outcome::NoBottom;
         }
         let last = page.word(memory, self.stack_end.wrapping_sub(8));
-        match last.unwrap_or(0) {
-            size @ 1..LARGEST_BLOCK if size.is_multiple_of(8) => Outcome::Complete,
-            _ => Outcome::Overwritten,
+        if last.is_some_and(is_block_size) {
+            Outcome::Complete
+        } else {
+            Outcome::Overwritten
         }
     }
 

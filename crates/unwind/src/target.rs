@@ -84,6 +84,8 @@ pub struct VmLayout {
 impl VmLayout {
     /// How much of a process is read with each sample. All fields must lie within it.
     pub const PROCESS_WORDS: usize = 88;
+    /// All shared code lies within this many bytes of the bottom marker. It has about 10,000.
+    pub const SHARED_CODE_REACH: u64 = 32 << 10;
 
     /// An eBPF object is for one CPU, and has no code for the other.
     #[inline(always)]

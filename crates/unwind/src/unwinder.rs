@@ -13,6 +13,10 @@ use crate::target::{Scheduler, VmLayout};
 
 /// JIT code on the C stack has pushed at most a few arguments or frame records.
 const MAX_JIT_FRAME_BYTES: u64 = 64;
+/// Counted from a scheduler's C stack pointer.
+const FIRST_SCRATCH_SLOT: u64 = 8;
+/// Where a system task has the atom that it replies with. It is one word on in later patches.
+const TASK_REPLY_TAG: u64 = 32;
 
 /// The steps of an unwind, each of which tells whether to go on.
 ///
@@ -150,6 +154,7 @@ impl Unwinder {
             Place::DirtyScheduler
         } else if self.process_address != 0 && self.is_in_heap(stack_pointer) {
             self.sample.header.jit_address = self.frame.registers.program_counter;
+            self.sample.header.second_argument = self.frame.registers.general[Cpu::SECOND_ARGUMENT];
             Place::ErlangStack
         } else {
             Place::RuntimeStack
@@ -253,9 +258,29 @@ impl Unwinder {
                 memory.read(current, &mut self.sample.header.current_function);
             }
         }
+        self.read_scratch_slot(memory);
+        self.read_system_task(memory);
         self.sample.header.code_version = self.code_version(memory).unwrap_or_default();
-        self.begin_scan();
-        true
+        self.begin_scan()
+    }
+
+    /// While a traced function is being entered, nothing else says which function that is.
+    #[inline(always)]
+    fn read_scratch_slot(&mut self, memory: &impl Memory) {
+        let distance = (self.sample.header.jit_address).abs_diff(self.layout.bottom_marker);
+        if self.layout.cpu() == Cpu::X86_64 && distance < VmLayout::SHARED_CODE_REACH {
+            let slot = (self.scheduler.runtime_stack).wrapping_add(FIRST_SCRATCH_SLOT);
+            self.sample.header.link = memory.word(slot).unwrap_or(0);
+        }
+    }
+
+    #[inline(always)]
+    fn read_system_task(&mut self, memory: &impl Memory) {
+        let task = self.field(self.layout.state.wrapping_sub(1));
+        if task != 0 && self.sample.header.runs_system_work() && self.scheduler.runtime_stack == 0 {
+            let tag = task.wrapping_add(TASK_REPLY_TAG);
+            memory.read(tag, &mut self.sample.header.system_task);
+        }
     }
 
     #[inline(always)]
@@ -323,8 +348,9 @@ impl Unwinder {
         }
     }
 
+    /// False if there is nothing to scan.
     #[inline(always)]
-    fn begin_scan(&mut self) {
+    fn begin_scan(&mut self) -> bool {
         let has_frame_pointers = self.layout.frame_pointers != 0;
         let saved = self.field(self.layout.saved_stack_pointer);
         let jit_register = match self.frame.register(self.layout.cpu().erlang_stack()) {
@@ -350,7 +376,13 @@ impl Unwinder {
         header.live_stack_pointer = live;
         header.saved_stack_pointer = saved;
         header.frame_pointer = if has_frame_pointers { jit_register } else { 0 };
-        header.erlang_outcome = Outcome::NoBottom as u8;
+        if header.is_collecting()
+            && let Some(outcome) = self.outcome_of_collected_stack(saved)
+        {
+            self.sample.header.erlang_outcome = outcome as u8;
+            return false;
+        }
+        self.sample.header.erlang_outcome = Outcome::NoBottom as u8;
         let follow_from = if has_frame_pointers {
             jit_register
         } else {
@@ -363,6 +395,24 @@ impl Unwinder {
             follow_from,
             self.layout.bottom_marker,
         );
+        true
+    }
+
+    /// The cases in which the process alone tells what a scan from `top` is worth.
+    #[inline(always)]
+    fn outcome_of_collected_stack(&mut self, top: u64) -> Option<Outcome> {
+        let heap_field = |index: u32| self.field(self.layout.heap_start.wrapping_add(index));
+        let [start, end, abandoned_heap, words] = [0, 1, 2, 3].map(heap_field);
+        let marker_slot = end.wrapping_sub(8);
+        // Hibernating leaves only the marker, and does not write that in its temporary heap.
+        if top.wrapping_add(8 * u64::from(self.layout.frame_pointers)) == marker_slot {
+            self.sample.push(self.layout.bottom_marker);
+            self.sample.push(marker_slot);
+            return Some(Outcome::Complete);
+        }
+        // The heap was resized in place, and `top` may be of the stack before it was moved.
+        let is_torn = abandoned_heap == 0 && end.wrapping_sub(start) != words.wrapping_mul(8);
+        (is_torn && self.is_in_heap(top)).then_some(Outcome::Overwritten)
     }
 
     /// Walks a few words of the Erlang stack.

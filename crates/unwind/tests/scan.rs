@@ -25,12 +25,12 @@ const LAYOUT: VmLayout = VmLayout {
     saved_stack_pointer: 1,
     heap_start: 2,
     heap_end: 3,
-    resume_address: 4,
-    current_function: 5,
-    state: 6,
-    dictionary: 7,
-    registration: 8,
-    initial_call: 9,
+    resume_address: 6,
+    current_function: 7,
+    state: 9,
+    dictionary: 10,
+    registration: 11,
+    initial_call: 12,
     code_index: BASE,
     module_lists: BASE,
     initial_call_key: 0,
@@ -82,8 +82,15 @@ impl Vm {
             layout: LAYOUT,
         };
         vm.write(CURRENT_PROCESS, &[PROCESS]);
-        vm.write(PROCESS, &[0x53, HEAP, HEAP, HEAP + 8 * stack.len() as u64]);
+        let words = stack.len() as u64;
+        vm.write(PROCESS, &[0x53, HEAP, HEAP, HEAP + 8 * words, 0, words]);
         vm.write(HEAP, stack);
+        vm
+    }
+
+    fn in_gc_with_stack(stack: &[u64]) -> Self {
+        let mut vm = Self::with_stack(stack);
+        vm.write(PROCESS + 8 * u64::from(LAYOUT.state), &[1 << 17]);
         vm
     }
 
@@ -167,8 +174,7 @@ fn a_stack_without_its_marker_is_not_complete() {
 
 #[test]
 fn the_marker_of_a_heap_that_gc_has_freed_can_be_overwritten() {
-    let mut vm = Vm::with_stack(&[call(1), call(2), 0x750]);
-    vm.write(PROCESS + 8 * u64::from(LAYOUT.state), &[1 << 17]);
+    let vm = Vm::in_gc_with_stack(&[call(1), call(2), 0x750]);
     assert_eq!(
         vm.sample(RUNTIME_STACK, 0),
         (Outcome::Complete, vec![call(1), call(2)])
@@ -178,10 +184,37 @@ fn the_marker_of_a_heap_that_gc_has_freed_can_be_overwritten() {
 #[test]
 fn a_stack_that_gc_is_moving_onto_itself_is_not_complete() {
     for over_the_marker in [call(1), NIL, 0] {
-        let mut vm = Vm::with_stack(&[call(1), call(2), over_the_marker]);
-        vm.write(PROCESS + 8 * u64::from(LAYOUT.state), &[1 << 17]);
+        let vm = Vm::in_gc_with_stack(&[call(1), call(2), over_the_marker]);
         assert_eq!(vm.sample(RUNTIME_STACK, 0).0, Outcome::Overwritten);
     }
+}
+
+#[test]
+fn a_scan_without_an_end_stops_before_the_stack_of_a_dead_process() {
+    let mut vm = Vm::in_gc_with_stack(&[call(1), MARKER]);
+    let freed = HEAP + 0x1000;
+    vm.write(freed, &[call(1), 0x750, NIL, call(99), MARKER]);
+    vm.write(PROCESS + 8, &[freed]);
+    assert_eq!(
+        vm.sample(RUNTIME_STACK, 0),
+        (Outcome::NoBottom, vec![call(1)])
+    );
+}
+
+#[test]
+fn a_heap_whose_end_and_size_disagree_is_not_scanned() {
+    let mut vm = Vm::in_gc_with_stack(&[call(1), call(1), call(2), MARKER]);
+    vm.write(PROCESS + 8 * u64::from(LAYOUT.heap_start + 3), &[3]);
+    assert_eq!(vm.sample(RUNTIME_STACK, 0), (Outcome::Overwritten, vec![]));
+}
+
+#[test]
+fn a_hibernating_process_has_its_marker_before_gc_writes_it() {
+    let vm = Vm::in_gc_with_stack(&[NIL]);
+    assert_eq!(
+        vm.sample(RUNTIME_STACK, 0),
+        (Outcome::Complete, vec![MARKER])
+    );
 }
 
 #[test]

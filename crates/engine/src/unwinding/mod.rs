@@ -80,6 +80,10 @@ pub fn stack(
     }
     frames.append(&mut native);
 
+    // The function in which the process waits has no part in that work.
+    if scans_for_literals(vm, files, sample) {
+        return (frames, Activity::Literals);
+    }
     let erlang = vm.resolver.stack(&vm.process, sample);
     // JIT code calls a few BIFs itself, without the shared code that the Erlang side looks for.
     let is_in_bif = frames
@@ -98,6 +102,26 @@ pub fn stack(
         }
     }
     (frames, activity)
+}
+
+fn scans_for_literals(
+    vm: &mut Vm<impl AddressSpace>,
+    files: &NativeFiles,
+    sample: &SampleView,
+) -> bool {
+    let function_at = |&address: &u64| {
+        let (file, bias) = vm.native_code(address)?.file?;
+        let function = (files.get(file).functions).containing(address.wrapping_sub(bias))?;
+        Some(function.start.wrapping_add(bias)..function.end.wrapping_add(bias))
+    };
+    sample.header.runs_system_work() && {
+        let functions: Vec<_> = sample
+            .native_frames
+            .iter()
+            .filter_map(function_at)
+            .collect();
+        (vm.resolver).scans_for_literals(&vm.process, sample, &functions)
+    }
 }
 
 fn native_frame(

@@ -2,15 +2,14 @@
 
 use std::ops::Range;
 
-use beamprof_unwind::Cpu;
+use beamprof_unwind::{Cpu, VmLayout};
 
 use super::{Image, Release, only};
 use crate::atoms::AtomTable;
 use crate::code::{self, ModuleHeader, RangeTable};
 use crate::machine::{aarch64, x86};
 
-/// The shared code is about 10 KB, and the bottom marker is near its end.
-const SHARED_CODE_BEFORE_MARKER: u64 = 32 << 10;
+/// The bottom marker is near the end of the shared code.
 const SHARED_CODE_AFTER_MARKER: u64 = 4 << 10;
 /// The first modules are preloaded, and so cannot be purged while we look.
 const MODULES_TO_CHECK: usize = 8;
@@ -71,7 +70,7 @@ pub(super) fn shared_code(
 ) -> Option<Range<u64>> {
     let region = &image.region(bottom_marker)?.range;
     let (before, after) = modules.split_at(modules.partition_point(|it| it.start <= bottom_marker));
-    let start = (bottom_marker.saturating_sub(SHARED_CODE_BEFORE_MARKER))
+    let start = (bottom_marker.saturating_sub(VmLayout::SHARED_CODE_REACH))
         .max(region.start)
         .max(before.last().map_or(0, |module| module.end));
     let end = (bottom_marker + SHARED_CODE_AFTER_MARKER)

@@ -50,14 +50,18 @@ impl FrameAnalysis {
         range: &Range<u64>,
         siblings: &Range<u64>,
     ) -> Option<Self> {
+        let code = Code::read(memory, range)?;
         // A breakpoint enables a call that the jump at a function's entry otherwise skips.
+        let entry = range.start.wrapping_add(FUNCTION_ENTRY);
         let (at_entry, breakpoint_call) = match cpu {
-            Cpu::X86_64 => (0, FUNCTION_ENTRY + 2),
+            Cpu::X86_64 => (
+                0,
+                FUNCTION_ENTRY + x86::breakpoint_call_offset(&code, entry),
+            ),
             Cpu::Aarch64 => (NOT_PUSHED, FUNCTION_ENTRY + 8),
         };
         let entries = [(0, 0), (FUNCTION_ENTRY, at_entry), (breakpoint_call, 0)]
             .map(|(offset, bytes)| (range.start.wrapping_add(offset), bytes));
-        let code = Code::read(memory, range)?;
         let graph = match cpu {
             Cpu::X86_64 => Graph::discover::<x86::Operands>(memory, &code, &entries),
             Cpu::Aarch64 => Graph::discover::<aarch64::Operands>(memory, &code, &entries),

@@ -97,7 +97,7 @@ pub struct Graph {
     jump_targets: HashSet<u64>,
 }
 
-/// An address, and the frame size there. The first is the function's header.
+/// An address, and the frame size there. The first is the function's header, the second its entry.
 pub type Entries = [(u64, i64); 3];
 
 impl Graph {
@@ -174,7 +174,9 @@ impl Graph {
             doubtful.extend(node.label.map(|it| (it, on_erlang_stack(after.bytes))));
             if node.is_call && *falls_through && self.leads_to_jump_target(node.next) {
                 doubtful.insert(node.next, after);
-            } else if *falls_through {
+            } else if *falls_through
+                && !(node.is_call && self.misses_entry(node.next, after, entries))
+            {
                 certain.push((node.next, after));
             }
         }
@@ -183,6 +185,25 @@ impl Graph {
             .collect();
         reached.sort_by_key(|(addresses, _)| addresses.start);
         reached
+    }
+
+    /// Whether code goes straight to the function's entry, and would get there with a frame. Such
+    /// code unpacks a fun's free variables, and only happens to follow a call that raises.
+    fn misses_entry(&self, mut address: u64, mut state: State, entries: &Entries) -> bool {
+        let (entry, bytes_at_entry) = entries[1];
+        while let Some(linked) = self.places.get(&address).map(|&it| &self.nodes[it]) {
+            let Some(after) = state.after(linked.node.effect) else {
+                break;
+            };
+            if !linked.falls_through {
+                return linked.jumps == [entry] && after.bytes != bytes_at_entry;
+            }
+            if linked.node.is_call || !linked.jumps.is_empty() {
+                break;
+            }
+            (address, state) = (linked.node.next, after);
+        }
+        false
     }
 
     fn leads_to_jump_target(&self, mut address: u64) -> bool {

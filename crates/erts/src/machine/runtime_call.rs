@@ -37,6 +37,12 @@ pub enum Link {
     Register,
     /// The process's resume address is in that function.
     ResumeAddress,
+    /// In the scheduler's first scratch slot.
+    ScratchSlot,
+    /// In rsi.
+    SecondArgument,
+    /// It works for a traced function that has no frame. That function's caller is on the stack.
+    CallerOfTraced,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +59,14 @@ impl RuntimeCall {
             purpose,
             link: Link::OnErlangStack,
         }
+    }
+
+    /// For x86-64 shared code, within `range`, that is still on the Erlang stack.
+    pub fn on_erlang_stack(memory: &dyn Memory, range: &Range<u64>, address: u64) -> Option<Self> {
+        Some(Self {
+            link: x86::link(&Code::read(memory, range)?, address, false),
+            ..Self::new(SavedIn::Register, Purpose::Helper)
+        })
     }
 
     /// `address` is a program counter or, with `is_return`, a return address within `range`.

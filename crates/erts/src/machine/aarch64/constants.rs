@@ -37,6 +37,14 @@ impl Constants {
     }
 }
 
+/// The constants of up to 16 bits that some instructions put in registers.
+pub fn immediates(bytes: &[u8]) -> Vec<u64> {
+    let words = bytes.chunks_exact(INSTRUCTION_BYTES as usize);
+    let instructions = words.filter_map(|word| Instruction::decode(word, 0));
+    let moves = instructions.filter(|it| it.opcode == Opcode::MOVZ);
+    moves.filter_map(|it| it.immediate(1)).collect()
+}
+
 /// Where the veneer at `address` leads. A module calls all code outside it through veneers.
 pub fn veneer_target(memory: &dyn Memory, address: u64) -> Option<u64> {
     let is_move = |it: &Instruction| {

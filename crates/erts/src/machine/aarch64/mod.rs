@@ -9,6 +9,7 @@ mod decode;
 mod function;
 mod runtime_call;
 
+pub(super) use constants::immediates;
 pub use constants::{code_index_addresses, veneer_target};
 pub(super) use function::{Operands, size_on_leaving};
 pub(super) use runtime_call::runtime_call;

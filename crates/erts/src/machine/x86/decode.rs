@@ -60,6 +60,12 @@ pub fn stack_effect(instruction: &Instruction) -> StackEffect {
     }
 }
 
+/// The constants of instructions that follow each other.
+pub fn immediates(bytes: &[u8]) -> Vec<u64> {
+    let instructions = Decoder::new(64, bytes, DecoderOptions::NONE).into_iter();
+    (instructions.filter_map(|it| it.try_immediate(1).ok())).collect()
+}
+
 /// The two forms that the assembler gives to a jump out of the module.
 pub fn is_far_jump(memory: &dyn Memory, address: u64) -> bool {
     matches!(

@@ -49,6 +49,24 @@ impl Describer for Operands {
     }
 }
 
+/// It follows the short jump at a function's entry. Up to OTP 25.2 a byte of flags lies between.
+pub fn breakpoint_call_offset(code: &Code, entry: u64) -> u64 {
+    const AFTER_JUMP: u64 = 2;
+    let after_jump = code.decode::<Instruction>(entry.wrapping_add(AFTER_JUMP));
+    // Taken for code, the flags are an addition, and swallow the call's first byte.
+    let is_code = after_jump
+        .is_some_and(|it| is_call(&it) || matches!(it.mnemonic(), Mnemonic::Nop | Mnemonic::Ud2));
+    AFTER_JUMP + u64::from(!is_code)
+}
+
+/// Where a direct call that returns to `return_address` leads, if there is one.
+pub fn direct_callee(memory: &dyn Memory, return_address: u64) -> Option<u64> {
+    const CALL_BYTES: usize = 5;
+    let start = return_address.checked_sub(CALL_BYTES as u64)?;
+    let call = Instruction::decode(&memory.value::<[u8; CALL_BYTES]>(start)?, start)?;
+    (call.is_call_near() && call.next_ip() == return_address).then(|| call.near_branch_target())
+}
+
 /// A return or a tail call.
 pub fn leaves_function(instruction: &Instruction, is_sibling: impl Fn(u64) -> bool) -> bool {
     match instruction.flow_control() {

@@ -3,9 +3,12 @@
 
 mod decode;
 mod function;
+mod link;
 mod runtime_call;
 
-pub(super) use decode::stack_effect;
 pub use decode::{code_index_addresses, is_far_jump};
-pub(super) use function::{Operands, leaves_function};
+pub(super) use decode::{immediates, stack_effect};
+pub use function::direct_callee;
+pub(super) use function::{Operands, breakpoint_call_offset, leaves_function};
+pub(super) use link::link;
 pub(super) use runtime_call::runtime_call;

@@ -40,6 +40,8 @@ pub fn runtime_call(code: &Code, address: u64, fields: &ProcessFields) -> Option
     let mut call = RuntimeCall::new(saved_in, purpose);
     if has_set_resume_address(code, address, fields) {
         call.link = Link::OnErlangStackAndResumeAddress;
+    } else if purpose == Purpose::Helper {
+        call.link = super::link(code, address, true);
     }
     Some(call)
 }
