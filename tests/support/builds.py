@@ -1,6 +1,7 @@
 """The installed releases, and the test programs built for them."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -43,9 +44,26 @@ def line_of(source, text):
     return number
 
 
+def elixir_home(variant):
+    """No Elixir on conda-forge runs on OTP 25. `cargo xtask test-matrix` installs Debian's."""
+    return (
+        tool("erlang-bookworm-amd64/usr" if variant.release == 25 else "elixir-1.19") / "lib/elixir"
+    )
+
+
+def write_elixir_project(directory, modules):
+    """Modules with structs, protocols, macros and servers, which depend on each other."""
+    template = (PROGRAMS / "store/lib/store.ex").read_text()
+    (directory / "lib").mkdir()
+    for number in range(modules):
+        source = template.replace("Store", f"Store{number}")
+        (directory / f"lib/store_{number}.ex").write_text(source)
+    shutil.copy(PROGRAMS / "store/mix.exs", directory)
+
+
 def elixir_environment(variant):
     """Runs the installed Elixir on that build of Erlang."""
-    path = [variant.erl[0].parent, tool("elixir-1.19") / "lib/elixir/bin", os.environ["PATH"]]
+    path = [variant.erl[0].parent, elixir_home(variant) / "bin", os.environ["PATH"]]
     return os.environ | {"PATH": os.pathsep.join(map(str, path)), "LANG": "C.UTF-8"}
 
 

@@ -1,6 +1,7 @@
 """A real VM under the control of a test."""
 
 import json
+import os
 import subprocess
 import time
 from dataclasses import dataclass
@@ -23,21 +24,32 @@ class Variant:
     release: int
     stripped: bool = False
     flag: str | None = None
+    # Such as `26.0` or `25-debian`, for another build than the release's newest.
+    name: str | None = None
+
+    @classmethod
+    def named(cls, name):
+        return cls(int(name[:2]), stripped=name.endswith(("stripped", "debian")), name=name)
+
+    @property
+    def _installed_as(self):
+        return self.name or f"{self.release}{'-stripped' if self.stripped else ''}"
 
     def __str__(self):
-        return "-".join(filter(None, [str(self.release), self.stripped and "stripped", self.flag]))
+        return "-".join(filter(None, [self._installed_as, self.flag]))
 
     @property
     def erl(self):
-        suffix = "-stripped" if self.stripped else ""
-        return [tool(f"otp-{self.release}{suffix}") / "bin/erl"] + (
-            [f"+{self.flag}", "true"] if self.flag else []
-        )
+        flags = [f"+{self.flag}", "true"] if self.flag else []
+        return [tool(f"otp-{self._installed_as}") / "bin/erl", *flags]
 
 
 RELEASES = [25, 26, 27, 28, 29]
 BUILDS = [*map(Variant, RELEASES), Variant(28, stripped=True), Variant(29, stripped=True)]
 VARIANTS = [*BUILDS, *(Variant(release, flag="JPperf") for release in RELEASES)]
+# `cargo xtask test-matrix` names the builds that take their place.
+if _chosen := os.environ.get("BEAMPROF_BUILDS"):
+    BUILDS = VARIANTS = [Variant.named(name) for name in _chosen.split()]
 # The flag changes only how the JIT's memory is mapped. OTP 25 does not have it.
 SINGLE_MAPPING = [Variant(release, flag="JMsingle") for release in RELEASES[1:]]
 

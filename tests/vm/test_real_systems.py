@@ -1,6 +1,5 @@
 """RabbitMQ, Cowboy and the Elixir compiler. docs/accuracy.md has the figures that these print."""
 
-import shutil
 from pathlib import Path
 
 import beamprof
@@ -66,21 +65,10 @@ def test_cowboy(new_vm, build):
     check(profile, "web:init/2")
 
 
-def write_project(directory):
-    """Modules with structs, protocols, macros and servers, which depend on each other."""
-    template = (builds.PROGRAMS / "store/lib/store.ex").read_text()
-    (directory / "lib").mkdir()
-    for number in range(40):
-        (directory / f"lib/store_{number}.ex").write_text(
-            template.replace("Store", f"Store{number}")
-        )
-    shutil.copy(builds.PROGRAMS / "store/mix.exs", directory)
-
-
 # No Elixir on conda-forge runs on OTP 25.
 @pytest.mark.parametrize("build", [it for it in BUILDS if it.release > 25], ids=str)
 def test_an_elixir_compile(build, tmp_path):
-    write_project(tmp_path)
+    builds.write_elixir_project(tmp_path, 40)
     environment = builds.elixir_environment(build)
     with systems.running(["mix", "compile"], cwd=tmp_path, env=environment) as mix:
         wait_until(lambda: Path(f"/proc/{mix.pid}/comm").read_text() == "beam.smp\n")

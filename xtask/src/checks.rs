@@ -9,6 +9,12 @@ use xshell::{Shell, cmd};
 use crate::{browser, collector, ebpf, erlang, kernels, python, tools};
 
 const PYTEST: &str = "-m pytest -p no:cacheprovider -n 2 --dist worksteal";
+/// With those that depend most on the code that a patch's JIT makes.
+const MATRIX_TESTS: [&str; 3] = [
+    "tests/matrix",
+    "tests/vm/test_blame.py",
+    "tests/vm/test_each_instruction.py",
+];
 
 fn prepare_targets(sh: &Shell) -> Result<()> {
     let programs = [
@@ -21,6 +27,8 @@ fn prepare_targets(sh: &Shell) -> Result<()> {
         ("unshare", "util-linux"),
     ];
     tools::need_programs(sh, &programs)?;
+    // Tests step through the VM with one of its programs, and another records snapshots.
+    cmd!(sh, "cargo build --locked --package beamprof-replay").run()?;
     erlang::install_all(sh)
 }
 
@@ -37,6 +45,21 @@ pub fn test(sh: &Shell, pytest_arguments: &[&str]) -> Result<()> {
         cmd!(sh, "cargo test --locked").run()?;
     }
     pytest(sh, &python, pytest_arguments)
+}
+
+/// `builds` are names from [`erlang::MATRIX`], or none for all.
+pub fn matrix(sh: &Shell, builds: &[&str]) -> Result<()> {
+    let builds = if builds.is_empty() {
+        &erlang::MATRIX
+    } else {
+        builds
+    };
+    (builds.iter()).try_for_each(|name| erlang::install_from_matrix(sh, name))?;
+    prepare_targets(sh)?;
+    let python = python::install(sh)?;
+    sh.set_var("BEAMPROF_BUILDS", builds.join(" "));
+    let arguments = [&["--every-build", "-rP"][..], &MATRIX_TESTS].concat();
+    pytest(sh, &python, &arguments)
 }
 
 /// All that needs no VM, no root and nothing from outside PyPI and crates.io.
@@ -107,7 +130,6 @@ pub fn bench(sh: &Shell, names: &[&str]) -> Result<()> {
 pub fn record_snapshots(sh: &Shell) -> Result<()> {
     prepare_targets(sh)?;
     let python = python::install(sh)?;
-    cmd!(sh, "cargo build --locked --package beamprof-replay").run()?;
     let script = tools::as_root(sh, python)?.arg("tests/record_snapshots.py");
     let directory = "crates/replay/snapshots";
     script

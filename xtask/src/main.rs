@@ -26,6 +26,8 @@ usage: cargo xtask COMMAND
   demo                   profile a small bundled app and print the summary
   quick [PYTEST_ARGS...] run the tests that need no VM and no root; with arguments, only pytest
   test [PYTEST_ARGS...]  run the Rust and Python tests; with arguments, only pytest
+  test-matrix [BUILD...] check the stacks of large jobs on the oldest and newest patch of each
+                         release and on Debian's build, or on those that are named
   test-kernels [--thorough] [GUEST...]
                          profile VMs on older kernels and on arm64, under QEMU
   soak                   the long forms of the robustness tests, and a fuzz run
@@ -43,6 +45,7 @@ fn main() -> ExitCode {
         ["demo"] => in_checkout(demo::run),
         ["quick", ref arguments @ ..] => in_checkout(|sh| checks::quick(sh, arguments)),
         ["test", ref pytest_arguments @ ..] => in_checkout(|sh| checks::test(sh, pytest_arguments)),
+        ["test-matrix", ref builds @ ..] => in_checkout(|sh| checks::matrix(sh, builds)),
         ["test-kernels", ref guests @ ..] => in_checkout(|sh| kernels::test(sh, guests)),
         ["soak"] => in_checkout(checks::soak),
         ["bench", ref names @ ..] => in_checkout(|sh| checks::bench(sh, names)),
