@@ -6,7 +6,7 @@ import os
 import beamprof
 import pytest
 from support import builds, call_graph, cli
-from support.stacks import assert_share, has_failed
+from support.stacks import assert_share, has_failed, is_unwound
 
 pytestmark = pytest.mark.timeout(600)
 RATE = 3997
@@ -64,7 +64,9 @@ def test_stacks_are_whole_and_possible(build, make_job, code_for, tmp_path):
     print(f"calls and roots: {verdicts[True]} possible, {verdicts[None]} that cannot be judged")
     assert not faults, "\n".join(f"{number} x {it}" for it, number in faults.most_common(20))
     assert verdicts[True] > verdicts[None]
-    assert_share(profile.samples, lambda it: not has_failed(it), 0.998, of_at_least=10_000)
+    assert_share(profile.samples, is_unwound, 0.998, of_at_least=10_000)
+    # Code that is thrown away, or first runs just before the exit, is gone before it is named.
+    assert_share(profile.samples, lambda it: not has_failed(it), 0.995)
 
     # The check can fail: it notices when each stack has lost one of its callers.
     deep = [(*rest, frames) for *rest, frames in stacks if len(frames) > 3]

@@ -10,16 +10,19 @@ main(Paths) ->
 
 functions(Path) ->
     {beam_file, Module, _, _, _, Functions} = beam_disasm:file(Path),
-    Lines = line_table(Path),
-    [[[Module, Name, Arity], calls(Code, Lines, null)] || {function, Name, Arity, _, Code} <- Functions].
+    Table = line_table(Path),
+    [[[Module, Name, Arity], calls(Code, Table, [null])] || {function, Name, Arity, _, Code} <- Functions].
 
 %% Each is a line, whether it is a tail call, and a function or null for any.
 calls([], _, _) ->
     [];
-calls([{line, Place} | Rest], Lines, _) ->
-    calls(Rest, Lines, line(Place, Lines));
-calls([Instruction | Rest], Lines, Line) ->
-    [[Line, IsTail, Target] || {IsTail, Target} <- targets(Instruction, Rest)] ++ calls(Rest, Lines, Line).
+calls([{line, Place}, Next | Rest], Table, Lines) ->
+    %% The loader can drop the line of a tail call, and the VM then gives what follows the line before.
+    Earlier = [It || {true, _} <- targets(Next, Rest), It <- Lines],
+    calls([Next | Rest], Table, [line(Place, Table) | Earlier]);
+calls([Instruction | Rest], Table, Lines) ->
+    [[Line, IsTail, Target] || {IsTail, Target} <- targets(Instruction, Rest), Line <- Lines] ++
+        calls(Rest, Table, Lines).
 
 targets({call, _, Target}, _) -> [{false, Target}];
 targets({call_only, _, Target}, _) -> [{true, Target}];
@@ -36,14 +39,14 @@ targets({gc_bif, Name, _, _, Arguments, _}, _) -> [{false, {erlang, Name, length
 targets(send, _) -> [{false, {erlang, send, 2}}, {false, {erlang, '!', 2}}];
 targets(_, _) -> [].
 
-external({extfunc, erlang, Name, _}) when Name =:= apply; Name =:= hibernate -> null;
+external({extfunc, erlang, Name, _}) when Name =:= apply; Name =:= hibernate; Name =:= call_on_load_function -> null;
 external({extfunc, Module, Name, Arity}) -> {Module, Name, Arity}.
 
 %% The loader makes a tail call of a fun's call that only a return follows.
 returns([{deallocate, _}, return | _]) -> true;
 returns(_) -> false.
 
-line(Index, Lines) when is_integer(Index) -> maps:get(Index, Lines, null);
+line(Index, Table) when is_integer(Index) -> maps:get(Index, Table, null);
 line([{location, _, Line} | _], _) -> Line;
 line([], _) -> null.
 

@@ -9,7 +9,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 # The VM calls these for any code: when a module is not loaded yet, and after a dirty NIF.
-CALLED_BY_THE_VM = ("error_handler:", "erts_internal:dirty_nif_")
+CALLED_BY_THE_VM = re.compile(r"error_handler:|undefined_function/3$|erts_internal:dirty_nif_")
+# The initial calls of processes that were spawned with a fun. The second only claims to be one.
+SPAWNED_WITH_A_FUN = ("erlang:apply/2", "application_controller:start/1")
 # `proc_lib` reports another initial call than the one that it spawns.
 PROC_LIB_ENTRIES = ("proc_lib:init_p/3", "proc_lib:init_p/5", "proc_lib:wake_up/3")
 # In place of the functions that a fun, an `apply` or a module without byte code can lead to.
@@ -25,7 +27,7 @@ def frame_name(module, name, arity):
     if not module.startswith("Elixir."):
         return unquoted(f"{module}:{name}/{arity}")
     module = module.removeprefix("Elixir.")
-    if fun := re.fullmatch(r"-(.*)/(\d+)-[^-]*-[^-]*-", name):
+    if fun := re.fullmatch(r"-(.*)/(\d+)-[^-/]*-[^-/]*-", name):
         return unquoted(f"anonymous fn/{arity} in {module}.{fun[1]}/{fun[2]}")
     return unquoted(f"{module}.{name}/{arity}")
 
@@ -75,7 +77,7 @@ class CallGraph:
         caller, callee = unquoted(caller), unquoted(callee)
         calls = self._calls.get(caller, [])
         is_native = any(str(target).startswith("erlang:nif_error/") for *_, target in calls)
-        if not calls or is_native or callee.startswith(CALLED_BY_THE_VM):
+        if not calls or is_native or CALLED_BY_THE_VM.search(callee):
             return None
         # A BIF in a tail call keeps its caller's frame.
         targets = [
@@ -92,7 +94,7 @@ class CallGraph:
     def can_be_root(self, initial_call, usual_root, root):
         """Tail calls can have replaced the function that was spawned, but nothing else can."""
         root, usual_root = unquoted(root), unquoted(usual_root)
-        if initial_call != "erlang:apply/2":
+        if initial_call not in SPAWNED_WITH_A_FUN:
             return self._leads_to([unquoted(initial_call), *PROC_LIB_ENTRIES], root)
         # Which fun was spawned is not known, but one function must lead to all of the roots.
         both = [self._leads_to([usual_root], root), self._leads_to([root], usual_root)]

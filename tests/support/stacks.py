@@ -11,6 +11,10 @@ def has_failed(sample):
     return any(name.startswith(("[unwind failed", "[unknown]")) for name in names(sample, "marker"))
 
 
+def is_unwound(sample):
+    return not any(name.startswith("[unwind failed") for name in names(sample, "marker"))
+
+
 def count(samples):
     return sum(sample.count for sample in samples)
 

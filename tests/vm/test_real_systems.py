@@ -5,7 +5,7 @@ from pathlib import Path
 import beamprof
 import pytest
 from support import builds, systems
-from support.stacks import assert_share, count, has_failed, names, within
+from support.stacks import assert_share, count, has_failed, is_unwound, names, within
 from support.vm import BUILDS, wait_for_samples, wait_until
 
 RATE = 1999
@@ -16,10 +16,6 @@ def is_in_a_nif_or_system_call(sample):
     return "beam.process.pid" in sample.labels and (
         in_system_call or sample.labels["beam.activity"] == "nif"
     )
-
-
-def is_unwound(sample):
-    return not any(name.startswith("[unwind failed") for name in names(sample, "marker"))
 
 
 def check(profile, expected_function):

@@ -142,7 +142,9 @@ impl Drain {
     fn next_batch_end(&self) -> Option<Instant> {
         let vms = || self.recorder.vms.all.iter();
         let age = vms().map(|vm| vm.attached_at.elapsed()).min()?;
-        let time = match self.recorder.source.urgent_events().is_empty() {
+        // A command's VM is sure to exit, and often runs new code just before.
+        let is_command = (self.follower.as_ref()).is_some_and(|it| it.ancestor.is_some());
+        let time = match is_command || self.recorder.source.urgent_events().is_empty() {
             false => (age / BATCHES_PER_AGE).clamp(*BATCH_TIMES.start(), *BATCH_TIMES.end()),
             true => *BATCH_TIMES.start(),
         };
