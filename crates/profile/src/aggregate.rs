@@ -182,6 +182,10 @@ fn fewest(labels: &Labels) -> Labels {
 
 #[cfg(test)]
 mod tests {
+    use std::hash::BuildHasher;
+
+    use foldhash::quality::FixedState;
+
     use super::*;
     use crate::labels::NAME;
     use crate::{FrameKind, Mode, marks};
@@ -300,12 +304,9 @@ mod tests {
         };
         let mut samples = Aggregate::new(limits, OTHER_STACK);
         // One hot stack, and many that are each seen a few times.
-        for time in 0..200_000 {
-            let frame = if time % 4 > 0 {
-                0
-            } else {
-                time % 20_011 % 8000
-            };
+        for time in 0..200_000_u32 {
+            let lot = FixedState::with_seed(1).hash_one(time) as u32;
+            let frame = if time % 4 > 0 { 0 } else { lot % 8000 };
             samples.add(0, &[frame], &labels(0, 0), time.into(), 1);
         }
         let (mut kept, mut counted) = ([0; 10], [0; 10]);

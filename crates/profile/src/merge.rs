@@ -18,6 +18,9 @@ use crate::{
 /// Consecutive intervals of one recording can seem to overlap by this much, as clocks are adjusted.
 const CLOCK_SLACK_NS: u64 = 100_000_000;
 
+/// A name, a unit, a resource and labels.
+type GaugeKey = (Text, Text, Labels, Labels);
+
 #[derive(Debug, thiserror::Error)]
 #[error(
     "{} and {} profiles cannot be merged. Give those of one mode",
@@ -36,8 +39,7 @@ pub struct Merger {
     warnings: IndexSet<String>,
     spans: Vec<Span>,
     events: IndexSet<Event>,
-    /// By name, unit, resource and labels.
-    gauges: IndexMap<(Text, Text, Labels, Labels), Vec<(u64, i64)>>,
+    gauges: IndexMap<GaugeKey, Vec<(u64, i64)>>,
     vms: IndexMap<VmIdentity, VmCoverage>,
 }
 
@@ -121,9 +123,7 @@ impl Merger {
     }
 }
 
-type GaugeEntry = ((Text, Text, Labels, Labels), Vec<(u64, i64)>);
-
-fn gauge(((name, unit, resource, labels), mut readings): GaugeEntry) -> Gauge {
+fn gauge(((name, unit, resource, labels), mut readings): (GaugeKey, Vec<(u64, i64)>)) -> Gauge {
     readings.sort_unstable();
     readings.dedup();
     Gauge {

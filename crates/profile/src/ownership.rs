@@ -4,6 +4,7 @@
 use foldhash::HashMap;
 
 use crate::labels::{ACTIVITY, INITIAL_CALL, LABEL, NAME, OS_PID, PID, STATUS};
+use crate::stacks::Memo;
 use crate::{Frame, IndexMap, IndexSet, Labels, Profile, Row, Text, Value};
 
 /// The initial call of every process that was spawned with a fun.
@@ -167,14 +168,18 @@ impl Profile {
 
     /// Gives the name of a row's process, or `None` if it has no process.
     pub(crate) fn process_namer(&self) -> impl FnMut(&Row) -> Option<Text> {
-        let mut known = HashMap::default();
+        let mut by_labels = Memo::new(self.label_sets.len());
+        let mut of_funs = HashMap::default();
         move |row| {
-            let key = (row.labels, self.stacks.stack(row.stack).last());
-            let name = known.entry(key).or_insert_with(|| {
-                let labels = self.labels(row);
-                has_process(labels).then(|| process_name(labels, self.outermost_function(row)))
-            });
-            name.clone()
+            let labels = self.labels(row);
+            let name = || has_process(labels).then(|| process_name(labels, None));
+            let name = by_labels.get(row.labels, name)?;
+            if name != SPAWNED_WITH_A_FUN {
+                return Some(name);
+            }
+            let known = of_funs.entry((row.labels, self.stacks.stack(row.stack).last()));
+            let name = known.or_insert_with(|| process_name(labels, self.outermost_function(row)));
+            Some(name.clone())
         }
     }
 }

@@ -75,9 +75,15 @@ impl Profile {
     /// `None` stands for the rows without a value.
     pub fn sum_by(&self, key: Key) -> Vec<(Option<Value>, u64)> {
         let values: Box<dyn Iterator<Item = Option<Value>>> = match key {
-            Key::Activity => Box::new(
-                (self.rows.iter()).map(|row| Some(Value::Text(activity(self.labels(row)).into()))),
-            ),
+            Key::Activity => {
+                let activities: Vec<Text> =
+                    (self.label_sets.iter().map(|it| activity(it).into())).collect();
+                Box::new(
+                    self.rows
+                        .iter()
+                        .map(move |row| Some(Value::Text(activities[row.labels as usize].clone()))),
+                )
+            }
             Key::Process => {
                 Box::new((self.rows.iter().map(self.process_namer())).map(|it| it.map(Value::Text)))
             }
