@@ -94,8 +94,8 @@ def test_a_deleted_working_directory_is_named(call, saved, tmp_path):
 def test_doctor_reads_the_ptrace_scope(scope, without, with_the_capability, monkeypatch):
     files = {"/proc/sys/kernel/yama/ptrace_scope": scope}
     monkeypatch.setattr(doctor, "_first_line", lambda path: files.get(path, ""))
-    for held, verdict in (set(), without), ({"CAP_SYS_PTRACE"}, with_the_capability):
-        monkeypatch.setattr(doctor, "_held_capabilities", held.copy)
+    for missing, verdict in (["CAP_SYS_PTRACE"], without), ([], with_the_capability):
+        monkeypatch.setattr("beamprof._native.missing_capabilities", missing.copy)
         (finding,) = [it for it in doctor.check_machine() if it.topic == "debugging"]
         assert finding.verdict == verdict
         assert verdict == "ok" or (f"ptrace_scope is {scope}" in finding.fact and finding.cure)
