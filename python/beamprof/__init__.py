@@ -29,7 +29,9 @@ if TYPE_CHECKING:
     from beamprof._agent.exporters.otlp import OtlpExporter
     from beamprof._agent.plugins import Detector, Exporter, Processor
     from beamprof._dump.census import dump
-    from beamprof._model.dump import Crash, Dump, ProcessInfo, SchedulerInfo
+    from beamprof._dump.memory import memory
+    from beamprof._model.dump import Crash, Dump, ProcessInfo, SchedulerInfo, TableInfo
+    from beamprof._model.memory import Finding, MemoryReport, MemorySplit
 
 __all__ = [
     "Agent",
@@ -44,9 +46,12 @@ __all__ = [
     "ExportError",
     "ExportStats",
     "Exporter",
+    "Finding",
     "Frame",
     "FunctionTime",
     "InputError",
+    "MemoryReport",
+    "MemorySplit",
     "OtlpExporter",
     "OutputError",
     "PrivilegeError",
@@ -56,11 +61,13 @@ __all__ = [
     "Profiler",
     "Sample",
     "SchedulerInfo",
+    "TableInfo",
     "TargetError",
     "UsageError",
     "Vm",
     "dump",
     "find_vms",
+    "memory",
 ]
 
 _writers.register()
@@ -74,7 +81,12 @@ _LOADED_ON_USE = {
     "Dump": "_model.dump",
     "ProcessInfo": "_model.dump",
     "SchedulerInfo": "_model.dump",
+    "TableInfo": "_model.dump",
     "dump": "_dump.census",
+    "Finding": "_model.memory",
+    "MemoryReport": "_model.memory",
+    "MemorySplit": "_model.memory",
+    "memory": "_dump.memory",
     "DirectoryExporter": "_agent.exporters.directory",
     "OtlpExporter": "_agent.exporters.otlp",
     "Detector": "_agent.plugins",

@@ -250,6 +250,14 @@ class RawCrash(TypedDict):
     work: RawWork
 
 @type_check_only
+class RawTable(TypedDict):
+    name: str
+    owner: str
+    type: str
+    size: int | None
+    memory_bytes: int | None
+
+@type_check_only
 class DumpFacts(TypedDict):
     os_pid: int
     node: str | None
@@ -257,6 +265,9 @@ class DumpFacts(TypedDict):
     schedulers: list[RawScheduler]
     crash: RawCrash | None
     stopped: Literal["signal", "debugger", "freezer"] | None
+    atom_count: int | None
+    atom_limit: int | None
+    tables: list[RawTable] | None
     warnings: list[str]
 
 # A list for each field of `ProcessInfo`. Stacks are given by their indices.
@@ -279,6 +290,7 @@ class RawMailbox(TypedDict):
     label: str | None
     initial_call: str | None
     length: int
+    held_bytes: int | None
 
 @final
 class Dump:
@@ -289,12 +301,25 @@ class Dump:
         path: str | PathLike[str], executable: str | PathLike[str] | None, processes: list[str]
     ) -> Dump: ...
     def facts(self) -> DumpFacts: ...
+    def memory(self) -> dict[str, int | None]: ...
     def status_counts(self) -> dict[str, int]: ...
     def stack(self, index: int) -> list[RawFrame]: ...
     def select(self, order: str | None, limit: int) -> ProcessColumns: ...
     def groups(self, limit: int) -> RawGroups: ...
 
 @final
+class MemoryWatch:
+    @staticmethod
+    def of_vm(pid: int) -> MemoryWatch: ...
+    @staticmethod
+    def of_core(
+        path: str | PathLike[str], executable: str | PathLike[str] | None
+    ) -> MemoryWatch: ...
+    def read_again(self) -> None: ...
+    # The fields of `MemoryReport`, with a dict for each record.
+    def report(self, processes: list[str], peek: bool) -> dict[str, Any]: ...
+
+@final
 class Mailboxes:
     def __new__(cls, pid: int) -> Mailboxes: ...
-    def read(self) -> list[RawMailbox]: ...
+    def read(self, pids: list[str]) -> list[RawMailbox]: ...

@@ -142,7 +142,7 @@ describe(Pid) ->
 sweep() ->
     Items = [
         message_queue_len, registered_name, label, initial_call, {dictionary, '$initial_call'},
-        status, total_heap_size, reductions, current_stacktrace
+        status, total_heap_size, reductions, current_stacktrace, memory, binary
     ],
     Infos = [process_info(Pid, Items) || Pid <- processes()],
     lists:max([Length || [{message_queue_len, Length} | _] <- Infos]).

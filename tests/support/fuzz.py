@@ -1,6 +1,7 @@
 """Opens damaged copies of a file. As a program, so that its memory can be limited."""
 
 import collections
+import functools
 import gzip
 import json
 import os
@@ -65,19 +66,19 @@ def _pprof(path, chance):
         yield open_and_use
 
 
-def _reads_of_a_dump(path):
+def _reads_of(path, *command):
     with tempfile.NamedTemporaryFile("r") as log:
         trace = ["strace", "-f", "-qq", "-s0", "-e", "trace=pread64", "-P", path, "-o", log.name]
-        dump = [sys.executable, "-m", "beamprof", "dump", "--core", path]
+        dump = [sys.executable, "-m", "beamprof", *command, "--core", path]
         subprocess.run([*trace, *dump], check=True, stdout=subprocess.DEVNULL)
         reads = re.findall(r", (\d+)\) += ([1-9]\d*)$", log.read(), re.M)
     # The headers and notes come first.
     return [(0, 64), (64, 8192)] * 20 + [(int(at), int(length)) for at, length in reads]
 
 
-def _core(path, chance):
+def _core(path, chance, command=("dump",), read=beamprof.dump):
     """In place, since it is large, and only where a dump looks."""
-    reads = _reads_of_a_dump(path)
+    reads = _reads_of(path, *command)
     with path.open("r+b") as file:
         while True:
             places = {
@@ -87,21 +88,30 @@ def _core(path, chance):
             originals = {at: os.pread(file.fileno(), 8, at) for at in places}
             for at, word in originals.items():
                 os.pwrite(file.fileno(), _damaged(word, chance), at)
-            yield lambda: beamprof.dump(core=path)
+            yield lambda: read(core=path)
             for at, word in originals.items():
                 os.pwrite(file.fileno(), word, at)
+
+
+def _memory(path, chance):
+    """Every reader of `beamprof memory`, with a look inside some of `holders`."""
+    inside = ["mixed", "large_map", "queued_off_heap"]
+    command = ["memory", "--peek", *(f"--process={it}" for it in inside)]
+    read = functools.partial(beamprof.memory, process=inside, peek=True)
+    return _core(path, chance, command, read)
 
 
 if __name__ == "__main__":
     kind, path, cases = sys.argv[1:]
     chance = random.Random(int(os.environ.get("FUZZ_SEED", 1)))
-    attempts = {"pprof": _pprof, "core": _core}[kind](Path(path), chance)
+    attempts = {"pprof": _pprof, "core": _core, "memory": _memory}[kind](Path(path), chance)
     found = collections.Counter()
     for _ in range(int(cases)):
         attempt = next(attempts)
         signal.alarm(SECONDS_PER_CASE)
         try:
-            attempt()
+            result = attempt()
+            found["partial"] += getattr(result, "partial", False)
             found["opened"] += 1
         except beamprof.BeamprofError:
             found["refused"] += 1

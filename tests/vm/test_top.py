@@ -23,17 +23,17 @@ def test_keys_sort_pause_and_open_a_process(troubled_vm):
     with Terminal("top", "-p", troubled_vm.pid, *QUICK) as terminal:
         terminal.wait_for(r"%  chain:leaf/1 +chain.erl:\d+$")
         terminal.wait_for(r"\A.*CPU \d+%.*\nActivity: erlang \d+%")
-        terminal.wait_for(re.escape(profiles.HOSTILE_PROCESS_AS_TEXT[:25]))
+        terminal.wait_for(re.escape(profiles.HOSTILE_PROCESS_AS_TEXT[:24]))
         terminal.wait_for(r"p pause  q quit\Z")
 
         terminal.press("s")
-        terminal.wait_for(r"\*Mailbox.*\n +0.0% +[\d,]{5,} +\+\d+ +<[\d.]+> +stuck$")
+        terminal.wait_for(r"\*Mailbox.*\n +0.0% +[\d,]{5,} +\+\d+ +[\d.]+ .B +<[\d.]+> +stuck$")
         terminal.press("\r")
         terminal.wait_for(rf"beamprof dump --pid {troubled_vm.pid} --process '<")
         terminal.press(ESCAPE)
         terminal.wait_for("Hottest line")
 
-        terminal.press("ssp")
+        terminal.press("sssp")
         terminal.wait_for(r"PAUSED(?s:.*)\*CPU(?s:.*)p resume")
         paused = terminal.read()
         assert terminal.read(quiet_for=0.1) == paused
@@ -55,6 +55,17 @@ def test_keys_sort_pause_and_open_a_process(troubled_vm):
         terminal.press("q")
         assert terminal.finish() == 0
         assert b"\x1b]0;owned" not in terminal.written
+
+
+def test_sorting_by_memory_finds_a_process_that_never_runs(new_vm):
+    vm = new_vm()
+    vm.eval("holders:incident(0.1)")
+    with Terminal("top", "-p", vm.pid, *QUICK) as terminal:
+        terminal.wait_for("Memory")
+        terminal.press("sss")
+        terminal.wait_for(r"\*Memory.*\n +0.0% +0 +31.5 MB +<[\d.]+> +uploader$")
+        terminal.press("q")
+        assert terminal.finish() == 0
 
 
 @pytest.mark.parametrize("ending", ["Ctrl-C", "SIGTERM", "exit"])
@@ -87,7 +98,7 @@ def test_without_a_terminal_it_prints_snapshots_with_the_vms_own_figures(trouble
     assert result.stdout.replace("\n", "").isprintable()
     assert profiles.HOSTILE_PROCESS_AS_TEXT in result.stdout
 
-    found = re.findall(r"0.0% +([\d,]+) +\+(\d+) +<[\d.]+> +stuck$", result.stdout, re.M)
+    found = re.findall(r"0.0% +([\d,]+) +\+(\d+) +[\d.]+ .B +<[\d.]+> +stuck$", result.stdout, re.M)
     (first, _), (second, growth) = [(int(it.replace(",", "")), int(rate)) for it, rate in found]
     assert before < first < second <= length()
     assert growth == pytest.approx(100, rel=0.3)

@@ -14,9 +14,11 @@ mod layout;
 mod literals;
 mod location;
 mod machine;
+pub mod memory;
 mod notation;
 mod resolver;
 mod stack;
+mod walk;
 
 pub use activity::Activity;
 pub use error::LayoutError;

@@ -35,7 +35,7 @@ pub use counters::Counters;
 pub use frame::{BinaryInfo, Frame, FrameKind, marks};
 pub use labels::{Labels, Text, Value};
 pub use merge::{Merger, MixedModes};
-pub use ownership::{ProcessFilter, activity};
+pub use ownership::{ProcessFilter, activity, process_name};
 pub use profile::Profile;
 pub use rows::Row;
 pub use select::{Selection, UnknownActivity};

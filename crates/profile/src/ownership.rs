@@ -27,7 +27,7 @@ pub(crate) fn has_process(labels: &Labels) -> bool {
 
 /// Its registered name, or else its initial call. For a fun, the Erlang function that is the
 /// outermost frame of the stack says more.
-pub(crate) fn process_name(labels: &Labels, outermost: Option<&str>) -> Text {
+pub fn process_name(labels: &Labels, outermost: Option<&str>) -> Text {
     let name = labels.get(NAME).map(Value::to_text);
     name.filter(|it| !it.is_empty()).unwrap_or_else(|| {
         match (labels.get(INITIAL_CALL).map(Value::to_text), outermost) {

@@ -21,7 +21,20 @@ struct Facts<'a> {
     schedulers: Vec<Scheduler<'a>>,
     crash: Option<Crash<'a>>,
     stopped: Option<&'static str>,
+    atom_count: Option<u32>,
+    atom_limit: Option<u32>,
+    tables: Option<Vec<Table<'a>>>,
     warnings: &'a [String],
+}
+
+#[derive(IntoPyObject)]
+struct Table<'a> {
+    name: &'a str,
+    owner: String,
+    #[pyo3(item("type"))]
+    type_name: &'static str,
+    size: Option<u64>,
+    memory_bytes: Option<u64>,
 }
 
 #[derive(IntoPyObject)]
@@ -98,7 +111,20 @@ impl Dump {
             is_idle: it.is_idle,
             work: it.work.as_ref().map(Work::from),
         });
+        let tables = self.0.memory.ets.as_ref().map(|ets| {
+            let tables = ets.tables.iter().map(|it| Table {
+                name: &it.name,
+                owner: self.0.pid_text(it.owner),
+                type_name: it.type_name,
+                size: it.rows,
+                memory_bytes: it.bytes,
+            });
+            tables.collect()
+        });
         Facts {
+            atom_count: self.0.memory.atoms.map(|it| it.count),
+            atom_limit: self.0.memory.atoms.map(|it| it.limit),
+            tables,
             os_pid: self.0.pid,
             node: self.0.node.as_deref(),
             otp_release: self.0.otp_release(),
@@ -110,6 +136,10 @@ impl Dump {
             stopped: self.0.stop.map(|it| it.name()),
             warnings: &self.0.warnings,
         }
+    }
+
+    fn memory<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        Ok(pythonize::pythonize(py, &self.0.memory.split)?)
     }
 
     fn status_counts(&self) -> BTreeMap<&'static str, usize> {
@@ -132,6 +162,8 @@ impl Dump {
             None => None,
             Some("mailbox") => Some(Order::Mailbox),
             Some("memory") => Some(Order::Memory),
+            Some("binary") => Some(Order::Binary),
+            Some("held") => Some(Order::Held),
             Some("reductions") => Some(Order::Reductions),
             Some(other) => return Err(PyValueError::new_err(other.to_owned())),
         };
@@ -165,7 +197,7 @@ impl Dump {
             columns: PyDict::new(py),
         };
         let shared = |text: &str| PyString::intern(py, text);
-        table.add("pid", |it| self.0.pid_text(it))?;
+        table.add("pid", |it| self.0.pid_text(it.id))?;
         table.add("name", |it| it.names.as_ref()?.text(NAME))?;
         table.add("label", |it| it.names.as_ref()?.text(LABEL))?;
         table.add("initial_call", |it| {
@@ -174,6 +206,8 @@ impl Dump {
         table.add("status", |it| shared(it.status.name()))?;
         table.add("message_queue_len", |it| it.mailbox)?;
         table.add("heap_bytes", |it| it.heap_bytes)?;
+        table.add("memory_bytes", |it| it.usage.memory_bytes())?;
+        table.add("binary_bytes", |it| it.usage.binary_bytes())?;
         table.add("reductions", |it| it.reductions)?;
         table.add("stack", |it| it.stack)?;
         Ok(table.columns)
@@ -203,6 +237,7 @@ struct Mailbox<'a> {
     label: Option<&'a str>,
     initial_call: Option<&'a str>,
     length: u64,
+    held_bytes: Option<u64>,
 }
 
 #[pyclass(frozen)]
@@ -216,8 +251,13 @@ impl Mailboxes {
         Ok(Self(Mutex::new(mailboxes.map_err(to_python)?)))
     }
 
-    fn read<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
-        let read = py.detach(|| self.0.lock().unwrap_or_else(PoisonError::into_inner).read());
+    fn read<'py>(&self, py: Python<'py>, pids: Vec<String>) -> PyResult<Bound<'py, PyList>> {
+        let read = py.detach(|| {
+            self.0
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .read(&pids)
+        });
         let mailboxes = read.map_err(to_python)?;
         let named = mailboxes.iter().map(|mailbox| {
             let names = mailbox.names.as_deref();
@@ -227,6 +267,7 @@ impl Mailboxes {
                 label: names.and_then(|it| it.text(LABEL)),
                 initial_call: names.and_then(|it| it.text(INITIAL_CALL)),
                 length: mailbox.length,
+                held_bytes: mailbox.held_bytes,
             }
         });
         PyList::new(py, named)

@@ -4,6 +4,7 @@ mod checkup;
 mod dump;
 mod errors;
 mod flame_graph;
+mod memory;
 mod profile;
 mod protobuf;
 
@@ -25,6 +26,8 @@ mod _native {
     use crate::errors::to_python;
     #[pymodule_export]
     use crate::flame_graph::flame_graph_svg;
+    #[pymodule_export]
+    use crate::memory::MemoryWatch;
     #[pymodule_export]
     use crate::profile::{Columns, Merger, Tables};
     use crate::profile::{RawSnapshot, RawVm};

@@ -24,6 +24,8 @@ class ProcessRow:
     mailbox: int | None
     growth: float | None
     """In messages per second."""
+    held_bytes: int | None
+    """The memory and the binaries of those that are still alive. ``None`` if none is known."""
 
 
 @dataclass(frozen=True, slots=True)

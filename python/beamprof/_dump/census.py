@@ -9,8 +9,18 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Literal, get_args
 
 from beamprof import _native
-from beamprof._base.errors import TargetError, UsageError
-from beamprof._model.dump import Crash, Digest, Dump, ProcessInfo, SchedulerInfo, StackGroup
+from beamprof._base.errors import UsageError
+from beamprof._dump import source
+from beamprof._model.dump import (
+    Crash,
+    Digest,
+    Dump,
+    ProcessInfo,
+    SchedulerInfo,
+    StackGroup,
+    TableInfo,
+)
+from beamprof._model.memory import MemorySplit
 from beamprof._model.profile import Frame
 from beamprof._targets import target
 
@@ -19,7 +29,7 @@ if TYPE_CHECKING:
 
     from beamprof._native import ProcessColumns, RawCrash, RawScheduler
 
-Order = Literal["mailbox", "memory", "reductions"]
+Order = Literal["mailbox", "memory", "binary", "reductions"]
 ORDERS: tuple[Order, ...] = get_args(Order)
 
 
@@ -46,15 +56,11 @@ def dump(
         raise UsageError(f"processes sort by {', '.join(ORDERS)}, not by {sort!r}")
     check_limit(limit)
     wanted = target.checked_processes(process)
-    target.check_one("a pid, a node or a core", pid, node, core)
+    vm = source.the_vm(pid, node, core, exe)
     if core is not None:
         return Census.of_core(core, exe, wanted).dump(sort, limit)
-    if exe is not None:
-        raise UsageError("an executable is only needed with a core")
-    vms = target.chosen(None if pid is None else target.checked_pids([pid]), node)
-    if len(vms) > 1:
-        raise TargetError(f"process {pid} started several VMs. Give one of {vms}")
-    return Census.of_vm(vms[0], wanted).dump(sort, limit)
+    assert vm is not None
+    return Census.of_vm(vm, wanted).dump(sort, limit)
 
 
 def check_limit(limit: int | None) -> None:
@@ -77,13 +83,14 @@ class Census:
     def of_core(
         cls, core: str | os.PathLike[str], exe: str | os.PathLike[str] | None, processes: list[str]
     ) -> Census:
-        for path in (core, core if exe is None else exe):
-            if not isinstance(path, str | os.PathLike):
-                raise UsageError(f"a file is given by its path, not by {path!r}")
+        source.check_paths(core, exe)
         return cls(_native.Dump.of_core(core, exe, processes))
 
     def dump(self, sort: Order | None, limit: int | None) -> Dump:
         facts = self._native.facts()
+        tables = facts["tables"] and sorted(
+            facts["tables"], key=lambda it: -(it["memory_bytes"] or 0)
+        )
         return Dump(
             os_pid=facts["os_pid"],
             node=facts["node"],
@@ -93,6 +100,10 @@ class Census:
             crash=None if facts["crash"] is None else self._crash(facts["crash"]),
             warnings=tuple(facts["warnings"]),
             stopped=facts["stopped"],
+            memory=MemorySplit(**self._native.memory()),
+            atom_count=facts["atom_count"],
+            atom_limit=facts["atom_limit"],
+            tables=None if tables is None else tuple(TableInfo(**it) for it in tables),
         )
 
     def digest(self, rows: int) -> Digest:
@@ -101,7 +112,7 @@ class Census:
         return Digest(
             status_counts=self._native.status_counts(),
             longest_mailboxes=tuple(waiting),
-            largest=self.select("memory", rows),
+            largest=self._processes(self._native.select("held", _bounded(rows))),
             stack_count=groups["total"],
             commonest_stacks=tuple(
                 StackGroup(it["count"], self._processes(it["examples"])) for it in groups["largest"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from beamprof._model.memory import CODE_NOTE, MemorySplit
 from beamprof._model.profile import Frame
 
 
@@ -22,6 +23,22 @@ class ProcessInfo:
     reductions: int | None
     stack: tuple[Frame, ...] | None
     """Innermost first, without native frames."""
+    memory_bytes: int | None = None
+    """As ``process_info(memory)``: with its mailbox, and without reference-counted binaries."""
+    binary_bytes: int | None = None
+    """The reference-counted binaries that it keeps alive, also those in its mailbox."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TableInfo:
+    """An ETS table."""
+
+    name: str
+    owner: str
+    type: str
+    size: int | None
+    memory_bytes: int | None
+    """As ``ets:info(memory)``: without reference-counted binaries."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +79,13 @@ class Dump:
     """What is missing, and why."""
     stopped: Literal["signal", "debugger", "freezer"] | None = None
     """What keeps the whole VM from running. Each status is then that of the moment it stopped."""
+    memory: MemorySplit = field(default_factory=MemorySplit, repr=False)
+    atom_count: int | None = None
+    atom_limit: int | None = None
+    tables: tuple[TableInfo, ...] | None = field(default=None, repr=False)
+    """Largest first."""
+    notes: tuple[str, ...] = field(default=(CODE_NOTE,), repr=False)
+    """The figures that are not as close as the others."""
 
     @property
     def partial(self) -> bool:

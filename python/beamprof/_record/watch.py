@@ -26,7 +26,9 @@ _POLL_SECONDS = 0.1
 _OWN_ROW_SAMPLES = 5
 _OWN_ROW_SHARE = 0.02
 _OWN_ROW_MESSAGES = 10
+_OWN_ROW_BYTES = 10_000_000
 _CROWD = 5
+_LISTED_BYTES = 1_000_000
 
 # The VM's pid and the process's.
 _Key = tuple[str, str]
@@ -53,7 +55,7 @@ class Watch:
     def snapshots(self, duration: float, is_stopped: Callable[[], bool]) -> Iterator[Snapshot]:
         end = time.monotonic() + duration
         due = time.monotonic()
-        self._read_mailboxes()
+        self._read_mailboxes([])
         while not self.has_ended and due < end:
             due = max(due + self._interval, time.monotonic())
             # Rather than leave a sliver of an interval for last.
@@ -65,35 +67,44 @@ class Watch:
             if is_stopped():
                 return
             self._profiles.append(self._profiler.snapshot(reset=True))
-            self._read_mailboxes()
             profile = Profile.merge(self._profiles)
+            processes = tables_of(profile).processes()
+            self._read_mailboxes(processes)
+            rows = self._rows(profile, processes)
             notes = [*self._notes, *profile.warnings]
-            yield Snapshot(_title(self._profiler.vms), profile, self._rows(profile), notes)
+            yield Snapshot(_title(self._profiler.vms), profile, rows, notes)
 
-    def _read_mailboxes(self) -> None:
+    def _read_mailboxes(self, sampled: list[ProcessSum]) -> None:
         earlier, self._readers, self._notes = self._readers, {}, []
         mailboxes: dict[_Key, Mailbox] = {}
         for vm in self._profiler.vms:
             try:
                 reader = earlier.get(vm) or Mailboxes(vm.pid)
-                mailboxes.update(((str(vm.pid), it.pid), it) for it in reader.read())
+                pids = (it["pid"] for it in sampled if it["vm"] == str(vm.pid))
+                mailboxes.update(((str(vm.pid), it.pid), it) for it in reader.read(pids))
                 self._readers[vm] = reader
             except BeamprofError as error:
                 self._notes.append(f"no mailbox lengths: {error}")
         vms = {str(vm.pid) for vm in self._readers}
         self._readings.append(_Reading(time.monotonic(), mailboxes, vms))
 
-    def _rows(self, profile: Profile) -> list[ProcessRow]:
-        processes, newest = tables_of(profile).processes(), self._readings[-1]
+    def _rows(self, profile: Profile, processes: list[ProcessSum]) -> list[ProcessRow]:
+        newest = self._readings[-1]
         sampled = set(map(_key, processes))
         # A stuck process is in no sample.
-        processes += [
-            _unsampled(key, it) for key, it in newest.mailboxes.items() if key not in sampled
+        processes = processes + [
+            _unsampled(key, it)
+            for key, it in newest.mailboxes.items()
+            if key not in sampled and (it.length or (it.held_bytes or 0) >= _LISTED_BYTES)
         ]
         busy = max(_OWN_ROW_SAMPLES, math.ceil(_OWN_ROW_SHARE * profile.counters.samples))
         groups: defaultdict[_Key, list[ProcessSum]] = defaultdict(list)
         for it in processes:
-            is_notable = it["count"] >= busy or _length(newest, it) >= _OWN_ROW_MESSAGES
+            is_notable = (
+                it["count"] >= busy
+                or _length(newest, it) >= _OWN_ROW_MESSAGES
+                or (_held_bytes(newest, [it]) or 0) >= _OWN_ROW_BYTES
+            )
             has_own_row = is_notable and it["pid"] != OTHER_PIDS
             groups[it["vm"], it["pid"] if has_own_row else it["name"]].append(it)
         has_several_vms = len({vm for vm, _ in groups}) > 1
@@ -122,6 +133,7 @@ class Watch:
             count=sum(process["count"] for process in group),
             mailbox=mailbox,
             growth=growth,
+            held_bytes=_held_bytes(newest, group),
         )
 
 
@@ -137,6 +149,12 @@ def _unsampled(key: _Key, mailbox: Mailbox) -> ProcessSum:
 def _length(reading: _Reading, process: ProcessSum) -> int:
     mailbox = reading.mailboxes.get(_key(process))
     return mailbox.length if mailbox else 0
+
+
+def _held_bytes(reading: _Reading, group: list[ProcessSum]) -> int | None:
+    found = (reading.mailboxes.get(_key(process)) for process in group)
+    sizes = [it.held_bytes for it in found if it and it.held_bytes is not None]
+    return sum(sizes) if sizes else None
 
 
 def _title(vms: list[Vm]) -> str:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import fields
+from dataclasses import asdict, fields
 
 from beamprof._model.dump import Crash, Dump, ProcessInfo, SchedulerInfo
 from beamprof._model.profile import Frame
@@ -19,6 +19,11 @@ def pieces(dump: Dump) -> Iterator[str]:
         "stopped": dump.stopped,
         "partial": dump.partial,
         "warnings": dump.warnings,
+        "notes": dump.notes,
+        "memory": asdict(dump.memory),
+        "atom_count": dump.atom_count,
+        "atom_limit": dump.atom_limit,
+        "tables": None if dump.tables is None else list(map(asdict, dump.tables)),
     }
     writer = _Writer()
     crash = "null" if dump.crash is None else writer.record(dump.crash)

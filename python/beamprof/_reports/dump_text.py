@@ -3,9 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from beamprof._base.sizes import counted, number_text, size_text
 from beamprof._base.text import printable
 from beamprof._model.dump import Crash, Digest, Dump, ProcessInfo, SchedulerInfo
 from beamprof._model.profile import Frame
+from beamprof._reports import memory_text
+from beamprof._reports.columns import aligned
 
 # A digest shows the two ends of a deeper stack.
 _INNER_FRAMES = 16
@@ -20,7 +23,8 @@ def overview(dump: Dump, digest: Digest) -> Iterator[str]:
     split = ", ".join(
         f"{count:,} {_status(dump, status)}" for status, count in statuses.most_common()
     )
-    lines = [_title(dump), f"{_counted(statuses.total(), 'process')}: {split}"]
+    lines = [_title(dump), f"{counted(statuses.total(), 'process')}: {split}"]
+    lines += [memory_text.split(dump.memory), _tables_and_atoms(dump)]
     if dump.crash is not None:
         lines += ["", *_crash(dump.crash)]
     lines += ["", *_schedulers(dump.schedulers)]
@@ -30,7 +34,7 @@ def overview(dump: Dump, digest: Digest) -> Iterator[str]:
         "Longest mailboxes",
         *(_table(dump, waiting) if waiting else ["  None has a message"]),
     ]
-    lines += ["", "Largest heaps", *_table(dump, digest.largest)]
+    lines += ["", "Most memory", *_table(dump, digest.largest)]
     lines += ["", *_groups(digest)]
     return map(printable, lines)
 
@@ -41,9 +45,11 @@ def listing(dump: Dump) -> Iterator[str]:
     for process in dump.processes:
         facts = [
             _status(dump, process.status),
-            _counted(process.message_queue_len, "message"),
-            f"heap {_size(process.heap_bytes)}",
-            _counted(process.reductions, "reduction"),
+            counted(process.message_queue_len, "message"),
+            f"memory {size_text(process.memory_bytes)}",
+            f"binaries {size_text(process.binary_bytes)}",
+            f"heap {size_text(process.heap_bytes)}",
+            counted(process.reductions, "reduction"),
         ]
         names = [process.pid, process.name, process.label, process.initial_call]
         lines = ["", "  ".join(filter(None, names)), f"  {', '.join(facts)}"]
@@ -51,14 +57,19 @@ def listing(dump: Dump) -> Iterator[str]:
 
 
 def _title(dump: Dump) -> str:
-    node = "" if dump.node is None else f"{dump.node}, "
-    partial = " (PARTIAL: see the warnings)" if dump.partial else ""
     stopped = "" if dump.stopped is None else f", stopped {_STOPS[dump.stopped]}"
-    return f"{node}pid {dump.os_pid}, Erlang/OTP {dump.otp_release}{stopped}{partial}"
+    return memory_text.title(dump, stopped)
 
 
 def _status(dump: Dump, status: str) -> str:
     return "stopped mid-run" if dump.stopped and status == "running" else status
+
+
+def _tables_and_atoms(dump: Dump) -> str:
+    tables = counted(None if dump.tables is None else len(dump.tables), "ETS table")
+    if dump.tables:
+        tables += f", the largest {dump.tables[0].name} ({size_text(dump.tables[0].memory_bytes)})"
+    return f"{tables}; {number_text(dump.atom_count)} of {counted(dump.atom_limit, 'atom')}"
 
 
 def _crash(crash: Crash) -> list[str]:
@@ -85,22 +96,18 @@ def _schedulers(schedulers: Sequence[SchedulerInfo]) -> Iterator[str]:
 
 
 def _table(dump: Dump, processes: Sequence[ProcessInfo]) -> list[str]:
-    rows = [("Messages", "Heap", "Status", "Process", "Now in")] + [
+    rows = [("Messages", "Memory", "Binaries", "Status", "Process", "Now in")] + [
         (
-            _number(it.message_queue_len),
-            _size(it.heap_bytes),
+            number_text(it.message_queue_len),
+            size_text(it.memory_bytes),
+            size_text(it.binary_bytes),
             _status(dump, it.status),
-            printable(_short_name(it)),
+            _short_name(it),
             _place(it.stack[0]) if it.stack else "?",
         )
         for it in processes
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        f"  {row[0]:>{widths[0]}}  {row[1]:>{widths[1]}}  {row[2]:{widths[2]}}"
-        f"  {row[3]:{widths[3]}}  {row[4]}"
-        for row in rows
-    ]
+    return aligned(rows, 3)
 
 
 def _groups(digest: Digest) -> Iterator[str]:
@@ -109,7 +116,7 @@ def _groups(digest: Digest) -> Iterator[str]:
         count, examples = group.count, group.examples
         more = ", ..." if count > len(examples) else ""
         named = ", ".join(" ".join(filter(None, [it.pid, it.name or it.label])) for it in examples)
-        yield f"  {_counted(count, 'process')}: {named}{more}"
+        yield f"  {counted(count, 'process')}: {named}{more}"
         yield from _stack(_ends(examples[0].stack))
 
 
@@ -136,19 +143,3 @@ def _place(frame: Frame, *, is_whole: bool = False) -> str:
         return frame.function
     file = frame.file if is_whole else frame.file.rpartition("/")[2]
     return f"{frame.function} ({file}:{frame.line})"
-
-
-def _number(number: int | None) -> str:
-    return "?" if number is None else f"{number:,}"
-
-
-def _counted(number: int | None, noun: str) -> str:
-    plural = "" if number == 1 else "es" if noun.endswith("s") else "s"
-    return f"{_number(number)} {noun}{plural}"
-
-
-def _size(size: int | None) -> str:
-    if size is None:
-        return "?"
-    unit, name = next((it for it in [(10**9, "GB"), (10**6, "MB")] if size >= it[0]), (10**3, "kB"))
-    return f"{size / unit:.1f} {name}"

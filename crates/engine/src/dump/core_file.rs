@@ -8,7 +8,7 @@ use beamprof_elf::Binary;
 use beamprof_erts::{Image, Layout, LayoutError, Release};
 use beamprof_process::{AddressSpace, CoreError, CoreFile, Likeness};
 
-use super::{Crash, Dump, Dumper};
+use super::{Crash, Dump, Dumper, Executable, Survey};
 use crate::Error;
 use crate::inspect::Threads;
 
@@ -49,21 +49,32 @@ impl Dump {
         executable: Option<&Path>,
         processes: &[String],
     ) -> Result<Self, Error> {
-        let failed = |source| Error::Core {
-            path: path.to_owned(),
-            source,
-        };
-        let mut dumper = open(path, executable).map_err(failed)?;
+        let mut dumper = open(path, executable)?;
         let crash = crash(&mut dumper);
-        let threads = Threads::Core(dumper.vm.process.threads().to_vec());
         Ok(Self {
             crash,
-            ..dumper.dump(threads, ROUNDS, processes)
+            ..dumper.dump(survey_of(&dumper), processes)
         })
     }
 }
 
-fn open(path: &Path, executable: Option<&Path>) -> Result<Dumper<CoreFile>, CoreProblem> {
+pub(super) fn survey_of(dumper: &Dumper<CoreFile>) -> Survey {
+    Survey {
+        threads: Threads::Core(dumper.vm.process.threads().to_vec()),
+        rounds: ROUNDS,
+        resident: None,
+        is_for_memory: false,
+    }
+}
+
+pub(super) fn open(path: &Path, executable: Option<&Path>) -> Result<Dumper<CoreFile>, Error> {
+    examine(path, executable).map_err(|source| Error::Core {
+        path: path.to_owned(),
+        source,
+    })
+}
+
+fn examine(path: &Path, executable: Option<&Path>) -> Result<Dumper<CoreFile>, CoreProblem> {
     let mut core = CoreFile::open(path)?;
     let named = (core.executable_path().map(Path::to_owned))
         .ok_or(CoreError::Damaged("it does not name its executable"))?;
@@ -95,7 +106,11 @@ fn open(path: &Path, executable: Option<&Path>) -> Result<Dumper<CoreFile>, Core
     let layout = Layout::find_in_core(release, &image).map_err(refused)?;
     let node_name_buffer = image.node_name_buffer();
 
-    let mut dumper = Dumper::new(core, layout, node_name_buffer);
+    let executable = Executable {
+        binary,
+        entry_point: core.entry_point(),
+    };
+    let mut dumper = Dumper::new(core, executable, layout, node_name_buffer);
     if dumper.vm.process.is_truncated() {
         dumper.warn("the core is cut short, so what lay in the rest of it is missing");
     }

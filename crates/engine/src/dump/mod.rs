@@ -2,21 +2,27 @@
 
 mod core_file;
 mod live;
+mod memory;
 mod order;
+mod usage;
+mod vm_memory;
 
 use std::sync::Arc;
 
+use beamprof_elf::Binary;
 pub use beamprof_erts::census::Reading;
 use beamprof_erts::census::{Census, ProcessTable, SchedulerKind, Status, Wanted};
-use beamprof_erts::{Activity, Layout};
-use beamprof_process::{AddressSpace, Stop};
-use beamprof_profile::{Frame, labels};
+use beamprof_erts::{Activity, Image, Layout};
+use beamprof_process::{AddressSpace, Resident, Stop};
+use beamprof_profile::{Frame, FrameKind, labels};
 use beamprof_ptrace::{RawSample, sample_clock};
 use foldhash::HashMap;
 
 pub use self::core_file::CoreProblem;
 pub use self::live::{Mailbox, Mailboxes};
+pub use self::memory::MemoryWatch;
 pub use self::order::{Group, Order};
+pub use self::vm_memory::VmMemory;
 use crate::inspect::filter::{self, ProcessFilter};
 use crate::inspect::{self, InspectedProcess, Inspector, Plan, Threads};
 use crate::symbols::Symbols;
@@ -37,11 +43,13 @@ pub struct Dump {
     pub schedulers: Vec<Scheduler>,
     pub crash: Option<Crash>,
     pub stop: Option<Stop>,
+    pub memory: VmMemory,
     /// Innermost first.
     pub stacks: Vec<Vec<Frame>>,
     /// All that is missing, and why.
     pub warnings: Vec<String>,
     layout: Layout,
+    census: Census,
 }
 
 pub struct Scheduler {
@@ -71,27 +79,70 @@ impl Dump {
         self.layout.release.otp
     }
 
-    pub fn pid_text(&self, process: &Reading) -> String {
-        self.layout.pid_text(process.id)
+    /// If its stack ends in an Erlang function.
+    fn outermost_function(&self, process: &Reading) -> Option<&str> {
+        let frame = self.stacks[process.stack? as usize].last()?;
+        (frame.kind == FrameKind::Beam).then_some(&*frame.function)
     }
+
+    pub fn pid_text(&self, id: u64) -> String {
+        self.layout.pid_text(id)
+    }
+}
+
+/// How a dump is taken.
+struct Survey {
+    threads: Threads,
+    /// How often a process is tried again.
+    rounds: usize,
+    /// A core has none.
+    resident: Option<Resident>,
+    /// Whether it lists each process's binaries, and leaves the schedulers out.
+    is_for_memory: bool,
+}
+
+/// The VM's executable, whose variables lead to its tables.
+struct Executable {
+    binary: Binary,
+    /// The address of its first instruction.
+    entry_point: u64,
 }
 
 /// A dump in the making.
 struct Dumper<P> {
     vm: Vm<P>,
+    executable: Executable,
     shared: Shared,
     stacks: Stacks,
 }
 
 impl<P: AddressSpace> Dumper<P> {
-    fn new(process: P, layout: Layout, node_name_buffer: Option<u64>) -> Self {
+    fn new(
+        process: P,
+        executable: Executable,
+        layout: Layout,
+        node_name_buffer: Option<u64>,
+    ) -> Self {
         let mut vm = Vm::new(0, process, layout, node_name_buffer);
         vm.resolver.find_dictionary_keys_now(&vm.process);
         Self {
             vm,
+            executable,
             shared: Shared::default(),
             stacks: Stacks::default(),
         }
+    }
+
+    /// The VM's variables as they are now.
+    fn with_image<T>(&self, read: impl FnOnce(&Image) -> T) -> T {
+        let Executable {
+            binary,
+            entry_point,
+        } = &self.executable;
+        // Without them every probe fails, and says so.
+        let regions = self.vm.process.regions().unwrap_or_default();
+        let bias = entry_point.wrapping_sub(binary.entry_point);
+        read(&Image::read(&self.vm.process, &regions, binary, bias))
     }
 
     fn warn(&mut self, warning: impl Into<String>) {
@@ -117,10 +168,11 @@ impl<P: AddressSpace> Dumper<P> {
         }
     }
 
-    fn dump(&mut self, threads: Threads, rounds: usize, wanted: &[String]) -> Dump {
+    fn dump(&mut self, survey: Survey, wanted: &[String]) -> Dump {
         let layout = self.vm.resolver.layout().clone();
         let listing = ProcessTable::of(&layout).read(&self.vm.process);
-        let census = Census::new(&self.vm.process, &layout, &listing.entries, sample_clock);
+        let mut census = Census::new(&self.vm.process, &layout, &listing.entries, sample_clock);
+        census.lists_binaries = survey.is_for_memory;
         for field in census.switched_off() {
             self.warn(format!("{field} are left out: this VM failed their check"));
         }
@@ -129,27 +181,29 @@ impl<P: AddressSpace> Dumper<P> {
         }
         let plan = Plan {
             wanted: EVERYTHING,
-            rounds,
+            rounds: survey.rounds,
             native_frames: false,
         };
-        let mut inspector = Inspector::new(census, threads, plan);
+        let mut inspector = Inspector::new(census, survey.threads, plan);
         let mut addresses: Vec<u64> = listing.entries.iter().map(|it| it.address).collect();
         addresses.sort_unstable();
         addresses.dedup();
 
         let schedulers = (0..layout.schedulers.len())
+            .filter(|_| !survey.is_for_memory)
             .map(|index| self.scheduler(&mut inspector, index))
             .collect();
         let mut processes = self.processes(&mut inspector, &addresses, &ProcessFilter::new(wanted));
         processes.sort_by_key(|it| layout.pid_number(it.id));
-        let Shared {
-            files, warnings, ..
-        } = &mut self.shared;
-        let stacks = self.stacks.symbolize(&Symbols::new(
-            self.stacks.all.iter().flat_map(|it| it.iter()),
-            &files.all(),
+        let mut warnings = std::mem::take(&mut self.shared.warnings);
+        let memory =
+            self.with_image(|it| VmMemory::read(it, &layout, survey.resident, &mut warnings));
+        let stacks = std::mem::take(&mut self.stacks);
+        let stacks = stacks.symbolize(&Symbols::new(
+            stacks.all.iter().flat_map(|it| it.iter()),
+            &self.shared.files.all(),
             &mut Default::default(),
-            warnings,
+            &mut warnings,
         ));
         Dump {
             pid: self.vm.process.pid(),
@@ -159,8 +213,10 @@ impl<P: AddressSpace> Dumper<P> {
             crash: None,
             stop: None,
             stacks,
-            warnings: std::mem::take(warnings).into_iter().collect(),
+            memory,
+            warnings: warnings.into_iter().collect(),
             layout,
+            census,
         }
     }
 
@@ -197,8 +253,16 @@ impl<P: AddressSpace> Dumper<P> {
             }
         };
         let unreadable = inspector.sweep(&mut self.vm, &mut self.shared, addresses, filter, take);
+        let is_live = !matches!(inspector.threads, Threads::Core(_));
+        usage::complete(
+            &census,
+            &self.vm.process,
+            &mut processes,
+            is_live.then_some(usage::PATIENCE),
+        );
+        self.shared.warnings.extend(usage::warnings(&processes));
         // Memory that is given back belonged to processes that have ended.
-        if unreadable > 0 && matches!(inspector.threads, Threads::Core(_)) {
+        if unreadable > 0 && !is_live {
             self.warn(format!("processes that are not in the core: {unreadable}"));
         }
         if incomplete > 0 {

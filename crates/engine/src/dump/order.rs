@@ -9,6 +9,9 @@ use super::{Dump, Reading};
 pub enum Order {
     Mailbox,
     Memory,
+    Binary,
+    /// Its own memory and its binaries together.
+    Held,
     Reductions,
 }
 
@@ -27,10 +30,17 @@ impl Dump {
         let Some(order) = order else {
             return self.processes.iter().take(limit).collect();
         };
-        let size = |process: &Reading| match order {
-            Order::Mailbox => process.mailbox,
-            Order::Memory => process.heap_bytes,
-            Order::Reductions => process.reductions,
+        let size = |process: &Reading| -> Option<u64> {
+            match order {
+                Order::Mailbox => process.mailbox,
+                Order::Memory => process.usage.memory_bytes().or(process.heap_bytes),
+                Order::Binary => process.usage.binary_bytes(),
+                Order::Held => {
+                    let own = process.usage.memory_bytes().or(process.heap_bytes)?;
+                    Some(own.saturating_add(process.usage.binary_bytes().unwrap_or(0)))
+                }
+                Order::Reductions => process.reductions,
+            }
         };
         let keys = self.processes.iter().map(|it| Reverse(size(it)));
         let mut keys: Vec<_> = keys.zip(0usize..).collect();

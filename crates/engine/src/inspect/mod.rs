@@ -296,6 +296,7 @@ fn merge(earlier: InspectedProcess, later: InspectedProcess) -> InspectedProcess
             names: new.names.or(old.names),
             mailbox: new.mailbox.or(old.mailbox),
             heap_bytes: old.heap_bytes.or(new.heap_bytes),
+            usage: old.usage.or(new.usage),
             ..base.reading
         },
         ..base

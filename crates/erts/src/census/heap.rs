@@ -1,7 +1,10 @@
 //! The size of a process's heaps.
 
+use std::ops::Range;
+
 use super::process::Process;
 use crate::Layout;
+use crate::layout::ProcessFields;
 
 /// Word indices into a process.
 #[derive(Clone, Copy)]
@@ -40,5 +43,52 @@ impl HeapFields {
         (process.word(self.young_start + 3))
             .checked_add((end - start) / 8)?
             .checked_add(process.word(self.fragment_words))
+    }
+
+    /// While GC is put off, a process leaves its full heap for a small one.
+    pub fn stand_in_bytes(&self, process: &Process) -> u64 {
+        let [start, end, abandoned] = [0, 1, 2].map(|after| process.word(self.young_start + after));
+        if abandoned == 0 {
+            0
+        } else {
+            end.saturating_sub(start)
+        }
+    }
+
+    /// The terms in the young heap. A running process has more, which it has not saved yet.
+    pub fn young(&self, process: &Process, fields: &ProcessFields) -> Range<u64> {
+        process.word(self.young_start)..process.field(fields.saved_stack_pointer - 1)
+    }
+
+    /// The terms in the old heap.
+    pub fn old(&self, process: &Process) -> Range<u64> {
+        process.word(self.old_end + 2)..process.word(self.old_end + 1)
+    }
+
+    pub fn stack_bytes(&self, process: &Process, fields: &ProcessFields) -> u64 {
+        (process.word(self.young_start + 1))
+            .saturating_sub(process.field(fields.saved_stack_pointer))
+    }
+
+    pub fn free_bytes(&self, process: &Process, fields: &ProcessFields) -> u64 {
+        let stack = process.field(fields.saved_stack_pointer);
+        let young = stack.saturating_sub(self.young(process, fields).end);
+        young.saturating_add(
+            process
+                .word(self.old_end)
+                .saturating_sub(self.old(process).end),
+        )
+    }
+
+    /// Each GC moves the young heap, and sets the mark below which terms have survived one.
+    pub fn has_not_collected(
+        &self,
+        earlier: &Process,
+        later: &Process,
+        fields: &ProcessFields,
+    ) -> bool {
+        let marks = [self.young_start, self.old_end - 1, self.old_end + 1];
+        marks.iter().all(|&it| earlier.word(it) == later.word(it))
+            && self.young(earlier, fields).end <= self.young(later, fields).end
     }
 }

@@ -1,4 +1,4 @@
-//! A process's messages: how many, and how large. Their content is never read.
+//! A process's messages: how many, and how large.
 //!
 //! They are in three linked lists: received, fetched but behind other signals, and incoming. With
 //! many senders, a process whose messages are off its heap has 64 more lists of incoming ones.
@@ -7,17 +7,20 @@ use beamprof_process::Memory;
 
 use super::process::Process;
 use crate::Layout;
+use crate::memory::is_size;
+use crate::walk::{CircleGuard, Gap, OrGap, require};
 
-/// The longest list that is followed.
-const MAX_SIGNALS: u64 = 1 << 24;
+const MAX_ENCODED_PARTS: u64 = 1 << 16;
 const MAX_FRAGMENTS_PER_MESSAGE: usize = 1024;
 const MESSAGES_ON_HEAP: u64 = 1 << 1;
 const PROCESS_INFO_REQUEST: u64 = 11;
+const RECEIVE_MARKER: u64 = 16;
 /// In place of the term of a message from another node that is not decoded yet.
 const NO_TERM: [u64; 2] = [0, 0x18];
 /// In place of a pointer to a message's fragment, which then follows it.
 const OWN_FRAGMENT: u64 = 1;
 const MESSAGE_BYTES: u64 = 40;
+const FRAGMENT_HEADER_BYTES: u64 = 40;
 
 const BUFFERS: usize = 64;
 const BUFFER_WORDS: usize = 16;
@@ -37,9 +40,36 @@ pub(super) struct QueueFields {
     counts_in_signals: bool,
 }
 
+#[derive(Clone, Copy, Default)]
+pub(super) struct MailboxSize {
+    messages: u64,
+    /// Of the terms that no GC has moved to the heap.
+    pub words: u64,
+    encoded_bytes: u64,
+    /// The places that a `receive` has marked in the queue.
+    pub markers: u64,
+}
+
+impl MailboxSize {
+    /// The VM counts each message as if it had a fragment of one word more.
+    pub fn bytes(&self) -> u64 {
+        self.messages * (MESSAGE_BYTES + FRAGMENT_HEADER_BYTES + 8)
+            + 8 * self.words
+            + self.encoded_bytes
+    }
+}
+
+struct Signal {
+    address: u64,
+    attached: u64,
+    /// For a signal that is not a message, its tag.
+    term: u64,
+}
+
 /// A list of signals that the process has not handled yet.
 struct Pending {
     first: u64,
+    last: u64,
     messages: u64,
     /// The links that lead to the first and the last signal that is not a message.
     others: [u64; 2],
@@ -47,9 +77,10 @@ struct Pending {
 
 impl Pending {
     fn incoming(words: &[u64]) -> Option<Self> {
-        let &[first, _, messages, first_other, last_other] = words.first_chunk()?;
+        let &[first, last, messages, first_other, last_other] = words.first_chunk()?;
         Some(Self {
             first,
+            last,
             messages,
             others: [first_other, last_other],
         })
@@ -63,7 +94,7 @@ impl Pending {
         }
         let mut guard = CircleGuard::default();
         loop {
-            guard.step(link)?;
+            guard.step(link).ok()?;
             let [_, next, tag, count]: [u64; 4] = memory.value(memory.word(link)?)?;
             is_other_signal(tag).then(|| visit(tag, count))?;
             if link == last {
@@ -112,6 +143,7 @@ impl QueueFields {
     fn pending(&self, memory: &dyn Memory, process: &Process) -> Option<Vec<Pending>> {
         let fetched = Pending {
             first: process.word(self.fetched),
+            last: process.word(self.fetched + 1),
             messages: u64::from(self.counts_in_signals) * process.word(self.fetched + 4),
             others: [2, 3].map(|after| process.word(self.fetched + after)),
         };
@@ -148,11 +180,7 @@ impl QueueFields {
             })?;
         }
         if !is_reliable {
-            length = 0;
-            self.visit_messages(memory, process, &pending, |_, _| {
-                length += 1;
-                Some(())
-            })?;
+            length = self.size(memory, process, |_| ()).ok()?.messages;
         }
         (length <= u32::MAX.into()).then_some(length)
     }
@@ -163,80 +191,120 @@ impl QueueFields {
         Some(process.word(self.length)).filter(|&length| length <= u32::MAX.into())
     }
 
-    /// The size of the messages that belong to its heap, but that no GC has moved there yet.
-    pub fn words_outside_heap(&self, memory: &dyn Memory, process: &Process) -> Option<u64> {
-        if !self.has_signals(process) || process.word(self.flags) & MESSAGES_ON_HEAP == 0 {
-            return Some(0);
+    /// Whether the VM counts its messages as a part of its heap.
+    pub fn keeps_messages_on_heap(&self, process: &Process) -> bool {
+        process.word(self.flags) & MESSAGES_ON_HEAP != 0
+    }
+
+    /// `found` is given the start of each list of binaries in its messages.
+    pub fn size(
+        &self,
+        memory: &dyn Memory,
+        process: &Process,
+        mut found: impl FnMut(u64),
+    ) -> Result<MailboxSize, Gap> {
+        let mut size = MailboxSize::default();
+        if !self.has_signals(process) {
+            return Ok(size);
         }
-        let mut words = 0u64;
-        let pending = self.pending(memory, process)?;
-        self.visit_messages(memory, process, &pending, |message, attached| {
-            let mut fragment = match attached {
-                OWN_FRAGMENT => message + MESSAGE_BYTES,
+        let pending = self.pending(memory, process).or_changing()?;
+        self.visit_signals(memory, process, &pending, |signal| {
+            if is_other_signal(signal.term) {
+                size.markers += u64::from(signal.term >> 6 & 0xff == RECEIVE_MARKER);
+                return Ok(());
+            }
+            size.messages += 1;
+            let mut fragment = match signal.attached {
+                OWN_FRAGMENT => signal.address.wrapping_add(MESSAGE_BYTES),
                 other => other,
             };
             for _ in 0..MAX_FRAGMENTS_PER_MESSAGE {
                 if fragment == 0 {
-                    return Some(());
+                    return require(is_size(size.words) && is_size(size.encoded_bytes));
                 }
-                let [next, _, _, _, used]: [u64; 5] = memory.value(fragment)?;
-                (words, fragment) = (words.checked_add(used)?, next);
+                let [next, list, _, room, used]: [u64; 5] = memory.value(fragment).or_changing()?;
+                require(used <= room && is_size(room) && is_size(size.words))?;
+                if list != 0 {
+                    found(list);
+                }
+                if NO_TERM.contains(&signal.term) {
+                    let encoded = fragment.wrapping_add(FRAGMENT_HEADER_BYTES + 8 * used);
+                    size.encoded_bytes += encoded_bytes(memory, encoded).unwrap_or(0);
+                }
+                (size.words, fragment) = (size.words + used, next);
             }
-            None
+            Err(Gap::Changing)
         })?;
-        Some(words)
+        Ok(size)
     }
 
-    /// Gives the address of each message, and what is attached to it.
-    fn visit_messages(
+    /// Gives the terms of its oldest messages.
+    pub fn visit_terms(
+        &self,
+        memory: &dyn Memory,
+        process: &Process,
+        most: u64,
+        mut visit: impl FnMut(u64),
+    ) -> Result<(), Gap> {
+        let pending = self.pending(memory, process).or_changing()?;
+        let mut left = most;
+        let result = self.visit_signals(memory, process, &pending, |signal| {
+            if !is_other_signal(signal.term) {
+                left = left.checked_sub(1).ok_or(Gap::TooLong)?;
+                visit(signal.term);
+            }
+            Ok(())
+        });
+        result.or_else(|gap| if left == 0 { Ok(()) } else { Err(gap) })
+    }
+
+    /// Oldest first. Each list must lead to the signal that was its last, and is left there:
+    /// a running process joins its lists, and frees what it has received.
+    fn visit_signals(
         &self,
         memory: &dyn Memory,
         process: &Process,
         pending: &[Pending],
-        mut visit: impl FnMut(u64, u64) -> Option<()>,
-    ) -> Option<()> {
-        let firsts = pending.iter().map(|it| it.first);
-        for mut signal in firsts.chain([process.word(self.received)]) {
+        mut visit: impl FnMut(Signal) -> Result<(), Gap>,
+    ) -> Result<(), Gap> {
+        let received = [0, 1].map(|after| process.word(self.received + after));
+        let lists = [received]
+            .into_iter()
+            .chain(pending.iter().map(|it| [it.first, it.last]));
+        for [mut address, last] in lists.filter(|it| it[0] != 0) {
             let mut guard = CircleGuard::default();
-            while signal != 0 {
-                guard.step(signal)?;
-                let [next, attached, tag]: [u64; 3] = memory.value(signal)?;
-                if !is_other_signal(tag) {
-                    visit(signal, attached)?;
+            loop {
+                guard.step(address)?;
+                let [next, attached, term]: [u64; 3] = memory.value(address).or_changing()?;
+                visit(Signal {
+                    address,
+                    attached,
+                    term,
+                })?;
+                if address == last {
+                    break;
                 }
-                signal = next;
+                address = next;
             }
         }
-        Some(())
+        Ok(())
     }
+}
+
+/// A message from another node stays encoded, in parts, until a `receive` looks at it.
+fn encoded_bytes(memory: &dyn Memory, encoded: u64) -> Option<u64> {
+    let parts = memory.field(encoded, 24)?;
+    let count = memory
+        .field(parts, 8)
+        .filter(|&it| it <= MAX_ENCODED_PARTS)?;
+    let parts: Vec<[u64; 5]> = memory.array(parts, count.max(1))?;
+    let lengths = parts
+        .iter()
+        .map(|&[_, _, start, end, _]| end.checked_sub(start).filter(|&it| it < 1 << 32));
+    lengths.sum()
 }
 
 /// Its tag has the form of a header, which no term has.
 fn is_other_signal(tag: u64) -> bool {
     tag & 3 == 0 && !NO_TERM.contains(&tag)
-}
-
-/// Ends the walk of a list that is too long, or that leads in a circle.
-#[derive(Default)]
-struct CircleGuard {
-    steps: u64,
-    landmark: u64,
-}
-
-impl CircleGuard {
-    fn step(&mut self, address: u64) -> Option<()> {
-        self.steps += 1;
-        let goes_on = address != self.landmark && self.steps <= MAX_SIGNALS;
-        if self.steps.is_power_of_two() {
-            self.landmark = address;
-        }
-        goes_on.then_some(())
-    }
-}
-
-#[test]
-fn a_circle_is_left_within_a_few_rounds() {
-    let mut guard = CircleGuard::default();
-    let walk = (1..=100).chain((101..=110).cycle());
-    assert!((110..400).contains(&walk.take_while(|&it| guard.step(it).is_some()).count()));
 }

@@ -1,14 +1,18 @@
 //! All processes of a VM, read from outside while it runs.
 
+mod contents;
 mod heap;
 mod mailbox;
 mod process;
 mod reader;
 mod schedulers;
 mod table;
+mod ties;
+mod usage;
 
 use beamprof_process::Memory;
 
+pub use self::contents::{Amount, HeapContents, MAX_HEAP_BYTES, MAX_NAMES, MAX_TAGGED_MESSAGES};
 use self::heap::HeapFields;
 use self::mailbox::QueueFields;
 use self::process::Process;
@@ -16,6 +20,8 @@ pub use self::process::Status;
 pub use self::reader::{Batch, Reader, Reading, Wanted};
 pub use self::schedulers::{SchedulerKind, SchedulerState};
 pub use self::table::{Entry, Listing, ProcessTable};
+use self::usage::UsageFields;
+pub use self::usage::{Binaries, OwnMemory, Usage};
 use crate::Layout;
 
 const MAX_VOTERS: usize = 48;
@@ -28,6 +34,9 @@ pub struct Census {
     reductions: Option<usize>,
     queues: Option<QueueFields>,
     heap: Option<HeapFields>,
+    usage: Option<UsageFields>,
+    /// Whether a reading has each of its binaries, and not only their sum.
+    pub lists_binaries: bool,
     clock: fn() -> u64,
 }
 
@@ -55,11 +64,14 @@ impl Census {
             it.word(reductions) < 1 << 56 && matches!(it.word(group_leader) & 0xf, 2 | 3 | 10)
         };
         let queues = Some(QueueFields::of(layout)).filter(|fields| agreed(&|it| fields.fit(it)));
+        let heap = Some(HeapFields::of(layout))
+            .filter(|fields| queues.is_some() && agreed(&|it| fields.fit(it)));
         Self {
             reductions: agreed(&has_reductions).then_some(reductions),
             queues,
-            heap: Some(HeapFields::of(layout))
-                .filter(|fields| queues.is_some() && agreed(&|it| fields.fit(it))),
+            heap,
+            usage: (queues.zip(heap)).map(|it| UsageFields::check(memory, layout, it, agreed)),
+            lists_binaries: false,
             clock,
         }
     }
@@ -68,6 +80,14 @@ impl Census {
         let fields = [
             ("mailbox lengths", self.queues.is_some()),
             ("heap sizes", self.heap.is_some()),
+            (
+                "the sizes of processes",
+                self.usage.is_some_and(|it| it.structure_bytes.is_some()),
+            ),
+            (
+                "the binaries of processes",
+                self.usage.is_some_and(|it| it.knows_binaries),
+            ),
             ("reductions", self.reductions.is_some()),
         ];
         (fields.iter().filter(|it| !it.1).map(|it| it.0)).collect()

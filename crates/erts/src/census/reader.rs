@@ -11,9 +11,11 @@ use bytemuck::Zeroable;
 use foldhash::HashMap;
 
 use super::process::Process;
-use super::{Census, Status};
+use super::usage::Walked;
+use super::{Census, Status, Usage};
 use crate::identity::SharedLabels;
 use crate::layout::ProcessFields;
+use crate::walk::Gap;
 use crate::{Layout, Resolver, Stack};
 
 /// Each follows one more pointer for all processes together. After them, each goes on alone.
@@ -25,6 +27,7 @@ const LIKELY_BYTES: u64 = 4096;
 pub struct Wanted {
     pub stack: bool,
     pub mailbox: bool,
+    /// Its heap, and all else that it holds.
     pub heap: bool,
 }
 
@@ -38,6 +41,8 @@ pub struct Reading {
     pub names: Option<Arc<Labels>>,
     pub mailbox: Option<u64>,
     pub heap_bytes: Option<u64>,
+    /// A process that was running is left for [`Census::usage_while_running`].
+    pub usage: Usage,
     pub reductions: Option<u64>,
     /// An index into the stacks that come with it, such as [`Batch::stacks`].
     pub stack: Option<u32>,
@@ -58,7 +63,8 @@ struct Findings {
     /// Within [`Reader::samples`].
     sample: Range<usize>,
     mailbox: Option<u64>,
-    message_words: Option<u64>,
+    /// `None` if it was not wanted, or the process was running.
+    walked: Option<Walked>,
 }
 
 pub struct Reader<'a> {
@@ -83,13 +89,23 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Those of `addresses` whose mailbox may not be empty.
-    pub fn with_signals(&self, addresses: &[u64]) -> Vec<u64> {
+    /// Those of `addresses` that may have messages or `large_bytes`, or whose pid is asked for.
+    pub fn notable(
+        &self,
+        addresses: &[u64],
+        large_bytes: u64,
+        is_asked_for: impl Fn(u64) -> bool,
+    ) -> Vec<u64> {
+        let Census { queues, usage, .. } = &self.census;
         let processes = self.structures(addresses.iter().copied()).flatten();
-        let queues = self.census.queues;
-        (processes.filter(|it| queues.is_some_and(|queues| queues.has_signals(it))))
-            .map(|it| it.address)
-            .collect()
+        let notable = processes.filter(|it| {
+            queues.is_some_and(|queues| queues.has_signals(it))
+                || usage
+                    .as_ref()
+                    .is_some_and(|usage| usage.rough_bytes(it) >= large_bytes)
+                || is_asked_for(it.id())
+        });
+        notable.map(|it| it.address).collect()
     }
 
     /// It is quickest for a few hundred sorted addresses.
@@ -104,7 +120,11 @@ impl<'a> Reader<'a> {
         processes.retain(|it| it.exists(&fields));
 
         let mut in_nifs = self.in_nifs(&resolver.layout, &processes);
-        let findings = self.follow_all(resolver, &processes, &in_nifs, wanted);
+        let mut findings = self.follow_all(resolver, &processes, &in_nifs, wanted);
+        let mut binary_sizes = HashMap::default();
+        if wanted.heap {
+            binary_sizes = self.walk_all(&fields, &processes, &in_nifs, &mut findings);
+        }
         if !in_nifs.is_empty() {
             let still = self.in_nifs(&resolver.layout, &processes);
             in_nifs.retain(|it| still.contains(it));
@@ -141,6 +161,10 @@ impl<'a> Reader<'a> {
                     .filter(|_| wanted.mailbox),
                 heap_bytes: (self.heap_bytes(&fields, [process, later], findings, was_still))
                     .filter(|_| wanted.heap),
+                usage: match findings.walked.as_ref().filter(|_| was_still) {
+                    Some(walked) => self.census.usage(process, walked, &binary_sizes, false),
+                    None => Usage::missing(Gap::Changing),
+                },
                 reductions: self.census.reductions.map(|at| process.word(at)),
                 stack: (sample.filter(|_| wanted.stack && was_still))
                     .map(|it| stacks.index(&it, || resolver.stack(self.memory, &it))),
@@ -205,19 +229,14 @@ impl<'a> Reader<'a> {
                         address: process.address,
                         scans_stack: wanted.stack && is_still,
                     });
-                    let queues = self.census.queues;
-                    (
-                        (queues.filter(|_| wanted.mailbox))
-                            .and_then(|it| it.length(&self.pages, process)),
-                        (queues.filter(|_| wanted.heap && is_still))
-                            .and_then(|it| it.words_outside_heap(&self.pages, process)),
-                    )
+                    (self.census.queues.filter(|_| wanted.mailbox))
+                        .and_then(|it| it.length(&self.pages, process))
                 };
                 let found = match round {
                     SHARED_ROUNDS => Some(follow()),
                     _ => self.pages.try_without_fetching(follow),
                 };
-                let Some((mailbox, message_words)) = found else {
+                let Some(mailbox) = found else {
                     return true;
                 };
 
@@ -232,12 +251,46 @@ impl<'a> Reader<'a> {
                 findings[index] = Findings {
                     sample: start..self.samples.len(),
                     mailbox,
-                    message_words,
+                    walked: None,
                 };
                 false
             });
         }
         findings
+    }
+
+    /// Walks the lists of those that are not running. Gives the sizes of the binaries in them.
+    fn walk_all(
+        &self,
+        fields: &ProcessFields,
+        processes: &[Process],
+        in_nifs: &[u64],
+        findings: &mut [Findings],
+    ) -> HashMap<u64, u64> {
+        let Some(usage) = &self.census.usage else {
+            return HashMap::default();
+        };
+        let is_still = |it: &Process| it.has_saved_stack(fields, in_nifs.contains(&it.address));
+        let mut unfinished: Vec<_> = (processes.iter().zip(&mut *findings))
+            .filter(|it| is_still(it.0))
+            .collect();
+        for round in 0..=SHARED_ROUNDS {
+            self.pages.fetch();
+            unfinished.retain_mut(|(process, findings)| {
+                let walk = || usage.walk(&self.pages, process);
+                findings.walked = match round {
+                    SHARED_ROUNDS => Some(walk()),
+                    _ => self.pages.try_without_fetching(walk),
+                };
+                findings.walked.is_none()
+            });
+        }
+        let lists = findings
+            .iter()
+            .filter_map(|it| it.walked.as_ref()?.binaries.as_ref().ok());
+        usage
+            .format
+            .sizes(&self.pages, lists.flatten().copied().collect())
     }
 
     fn names(&mut self, resolver: &mut Resolver, sample: &SampleView) -> Option<Arc<Labels>> {
@@ -260,8 +313,8 @@ impl<'a> Reader<'a> {
         let heap = self.census.heap?;
         let words = (heap.words(process))
             .filter(|&it| process.has_whole_heap(fields) || heap.words(later) == Some(it))?;
-        let messages = if was_still {
-            findings.message_words?
+        let messages = if was_still && self.census.queues?.keeps_messages_on_heap(process) {
+            findings.walked.as_ref()?.mailbox.ok()?.words
         } else {
             0
         };

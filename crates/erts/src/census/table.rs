@@ -2,7 +2,7 @@
 
 use beamprof_process::Memory;
 
-use crate::Layout;
+use crate::{Layout, Release};
 
 const SLOTS_PER_READ: usize = 8192;
 /// What `+P` allows.
@@ -25,12 +25,36 @@ pub struct Listing {
     counters: Option<[u32; 5]>,
 }
 
+pub(crate) struct TableSizes {
+    pub table_bytes: u64,
+    /// The size of a process's structure.
+    pub element_bytes: u64,
+}
+
 #[derive(Clone, Copy)]
 pub struct ProcessTable(u64);
 
 impl ProcessTable {
     pub fn of(layout: &Layout) -> Self {
         Self(layout.process_table)
+    }
+
+    /// The table of ports is built in the same way.
+    pub(crate) fn at(variable: u64) -> Self {
+        Self(variable)
+    }
+
+    pub(crate) fn sizes(self, memory: &dyn Memory, release: Release) -> Option<TableSizes> {
+        let description: [u64; 14] = memory.value(self.0)?;
+        let element_bytes = description[if release.shuffles_pids { 13 } else { 10 }];
+        // Each slot has a pointer, and four bytes in the queue of free ones.
+        let table_bytes = 12 * (description[2] & 0xffff_ffff);
+        ((700..1024).contains(&element_bytes) && element_bytes.is_multiple_of(8)).then_some(
+            TableSizes {
+                table_bytes,
+                element_bytes,
+            },
+        )
     }
 
     pub fn read(self, memory: &dyn Memory) -> Listing {

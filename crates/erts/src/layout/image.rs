@@ -45,6 +45,10 @@ impl<'a> Image<'a> {
         }
     }
 
+    pub fn memory(&self) -> &'a dyn Memory {
+        self.memory
+    }
+
     /// Each variable's address, with the words from there to the end of its segment.
     pub(crate) fn variables(&self) -> impl Iterator<Item = (u64, &[u64])> {
         self.variables.iter().flat_map(|(start, words)| {

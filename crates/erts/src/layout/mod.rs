@@ -14,12 +14,12 @@ use std::ops::Range;
 use beamprof_unwind::VmLayout;
 
 pub use image::Image;
-pub(crate) use processes::ProcessFields;
+pub(crate) use processes::{PidFormat, ProcessFields, id_format};
 pub use release::Release;
 pub use schedulers::SchedulerThread;
 
-use self::image::only;
-use self::processes::{PidFormat, ProcessTable};
+pub(crate) use self::image::only;
+use self::processes::ProcessTable;
 use crate::LayoutError;
 use crate::atoms::AtomTable;
 use crate::code::RangeTable;

@@ -80,6 +80,12 @@ impl PidFormat {
 #[derive(PartialEq)]
 pub(super) struct ProcessTable([u64; 7], u64);
 
+/// For the table of ports, whose description starts at `words` and is like that of the processes.
+pub fn id_format(release: Release, words: &[u64]) -> Option<PidFormat> {
+    let table = ProcessTable(*words.first_chunk()?, 0);
+    (table.slot_count().is_power_of_two()).then(|| table.pid_format(release))?
+}
+
 impl ProcessTable {
     pub fn find(image: &Image) -> Option<Self> {
         only(image.heap_pointers().filter_map(|(address, words)| {

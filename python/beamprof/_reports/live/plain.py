@@ -6,7 +6,7 @@ from beamprof._analysis.snapshot import Snapshot
 from beamprof._reports.live import view
 from beamprof._reports.reporter import SnapshotSource
 
-_WIDTH = 160
+_WIDTH = 170
 _ROWS = 10
 
 

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from beamprof._analysis import breakdown, names
 from beamprof._analysis.snapshot import ProcessRow, Snapshot
+from beamprof._base.sizes import size_text
 from beamprof._base.text import printable
 from beamprof._reports import wording
 
@@ -19,6 +20,7 @@ PROCESS_ORDERS: dict[str, Callable[[ProcessRow], tuple[float, float]]] = {
     "CPU": lambda row: (row.count, row.mailbox or 0),
     "Mailbox": lambda row: (row.mailbox or 0, row.count),
     "Growth/s": lambda row: (row.growth or 0, row.mailbox or 0),
+    "Memory": lambda row: (row.held_bytes or 0, row.count),
 }
 _WIDE = 110
 _LONG_NAME = 64
@@ -97,10 +99,10 @@ def processes(
     width: int,
     cursor: ProcessRow | None = None,
 ) -> list[Text]:
-    widths = [-6, -9, -9, 13]
+    widths = [-6, -9, -9, -8, 13]
     rest = max(width - sum(abs(it) + 2 for it in widths), 8)
     widths += [rest] if width < _WIDE else [rest // 2 - 9, 14, rest - rest // 2 - 9]
-    titles = ["CPU", "Mailbox", "Growth/s", "Pid", "Process", "Mostly", "In"]
+    titles = ["CPU", "Mailbox", "Growth/s", "Memory", "Pid", "Process", "Mostly", "In"]
     lines = [_heading(titles, widths, choices.order)]
     for row in rows:
         is_long = (row.mailbox or 0) >= _LONG_MAILBOX
@@ -111,6 +113,7 @@ def processes(
             (f"{snapshot.cpu(row.count):.1%}", ""),
             ("?" if row.mailbox is None else f"{row.mailbox:,}", "bold red" if is_long else ""),
             (f"{growth:+,}" if growth else "", "red" if growth > 0 else "green"),
+            (size_text(row.held_bytes), ""),
             (row.which, "dim"),
             (row.name, ""),
             (wording.shares(breakdown.activities(tables), 0, 1), "dim"),
