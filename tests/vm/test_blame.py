@@ -48,6 +48,9 @@ def test_a_traced_function_has_the_time_of_its_tracing(vm, variant):
     for kind, (calls, pattern, flags) in TRACING.items():
         if kind == "call_memory" and variant.release < 26:
             continue
+        # That VM leaks and stops answering when a loop runs match specifications, profiled or not.
+        if pattern != "true" and variant.name == "25.0":
+            continue
         pid = start(vm, "traced", calls)
         assert vm.eval(f"erlang:trace_pattern({{corners, leaf, 1}}, {pattern}, {flags})") == 1
         vm.eval(f'erlang:trace(list_to_pid("{pid}"), true, [call, silent])')

@@ -26,14 +26,20 @@ def assert_right_or_marked(states, is_right, at_most_failed):
 def test_a_heap_that_is_being_resized(vm):
     vm.start("corners", "resize")
     vm.await_cpu(0.05)
-    in_gc = [it for it in step_through(vm, 150_000) if it.activity == "gc"]
     collect = ["erts_internal:garbage_collect/1", "erlang:garbage_collect/0", "corners:collect/1"]
     stacks = [
         ["corners:descend/1", "corners:descend/1", "corners:grow/1"],
         ["lists:seq_loop/3", "corners:shrink/0"],
         [*collect, "corners:with_garbage/1", "corners:shrink/0"],
     ]
-    assert all(any(it.functions == stack for it in in_gc) for stack in stacks)
+    # A round of the workload has about 150,000 instructions. This goes through all of one.
+    in_gc = []
+    for _ in range(3):
+        in_gc += [it for it in step_through(vm, 200_000) if it.activity == "gc"]
+        if all(any(it.functions == stack for it in in_gc) for stack in stacks):
+            break
+    else:
+        pytest.fail(f"not all of its collections were met: {in_gc}")
     of_workers = [it for it in in_gc if "corners:forever/1" not in it.functions]
     assert_right_or_marked(of_workers, stacks.__contains__, 0.01)
 

@@ -1,7 +1,7 @@
 //! Tells when the VM is scanning a process for literals that it wants to free.
 //!
 //! The process has no state for that: it is handling a signal like any other. But only the C
-//! function that handles this signal can answer `check_gc`, and it has that atom in its code.
+//! function that handles this signal can ask for a GC in its answer, and has that atom in its code.
 
 use std::ops::Range;
 
@@ -10,7 +10,8 @@ use beamprof_unwind::{Place, SampleView};
 
 use crate::{Resolver, machine};
 
-const ANSWER_OF_THE_HANDLER: &str = "check_gc";
+/// OTP 25.0 has only the second, which a compiler may compute instead of storing it.
+const ANSWERS_OF_THE_HANDLER: [&str; 2] = ["check_gc", "need_gc"];
 /// A large process is scanned on a dirty scheduler instead, by a task that answers with this.
 const ANSWER_OF_THE_TASK: &str = "copy_literals";
 /// The handler has a few thousand.
@@ -43,7 +44,8 @@ impl Resolver {
         let code = (length.filter(|&it| it <= MAX_HANDLER_BYTES))
             .and_then(|length| memory.array(function.start, length));
         let constants = machine::immediates(self.layout.release.cpu, &code.unwrap_or_default());
-        let is_handler = self.has_atom(memory, &constants, ANSWER_OF_THE_HANDLER);
+        let is_handler =
+            (ANSWERS_OF_THE_HANDLER.iter()).any(|it| self.has_atom(memory, &constants, it));
         if self.literal_handlers.len() >= MAX_REMEMBERED_FUNCTIONS {
             self.literal_handlers.clear();
         }
