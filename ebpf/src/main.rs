@@ -15,7 +15,7 @@ use aya_ebpf::programs::PerfEventContext;
 use beamprof_unwind::kernel::SchedulerKey;
 use beamprof_unwind::{CodeVersion, Header, MAX_KERNEL_FRAMES, Sample, drive};
 
-use crate::maps::{BELL, LOST, READER_WAITS, SAMPLES, SCHEDULERS, TAKEN, VMS};
+use crate::maps::{LOST, READER_WAITS, SAMPLES, SCHEDULERS, TAKEN, URGENT, VMS};
 use crate::steps::GlobalFunctions;
 use crate::task::Task;
 
@@ -35,7 +35,7 @@ fn take_sample(context: &PerfEventContext) -> Option<()> {
     let state = maps::state()?;
     let key = task.process_key(&mut state.task)?;
     // SAFETY: the kernel keeps the element alive while the program runs. Only its code version is
-    // written, and a race for that costs at most one ring of the bell.
+    // written, and a race for that costs at most one needless wake-up.
     let vm = unsafe { &mut *VMS.get_ptr_mut(key)? };
     let scheduler_key = SchedulerKey::new(vm.id, task.thread_pointer().unwrap_or(0));
     // SAFETY: the element is only read, and is kept alive as well.
@@ -76,8 +76,8 @@ fn take_sample(context: &PerfEventContext) -> Option<()> {
     let sample = &maps::state()?.unwinder.sample;
     submit(sample);
     if is_urgent(&sample.header, &mut vm.code_version) {
-        // A bell that is full is ringing already.
-        let _ = BELL.output::<u64>(0, 0);
+        // If it is full, user space has been woken already.
+        let _ = URGENT.output::<u64>(0, 0);
     }
     Some(())
 }

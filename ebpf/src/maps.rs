@@ -25,7 +25,7 @@ pub static RULES: Array<Rule> = Array::with_max_entries(MAX_RULES, 0);
 pub static SAMPLES: RingBuf = RingBuf::with_byte_size(4096, 0);
 /// Wakes the reader, which otherwise lets samples gather. What is in it means nothing.
 #[map]
-pub static BELL: RingBuf = RingBuf::with_byte_size(4096, 0);
+pub static URGENT: RingBuf = RingBuf::with_byte_size(4096, 0);
 /// 1 while the reader waits for a sample. Otherwise it comes by itself, and waking it costs an interrupt.
 #[map]
 pub static READER_WAITS: Array<u32> = Array::with_max_entries(1, 0);

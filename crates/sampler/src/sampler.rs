@@ -77,7 +77,7 @@ impl Sampler {
         take_map::<Array<_, _>>(&mut program, "KERNEL_LAYOUT")?.set(0, Plain(layout), 0)?;
         let queue = SampleQueue {
             ring: take_map(&mut program, "SAMPLES")?,
-            urgent_events: take_map(&mut program, "BELL")?,
+            urgent_events: take_map(&mut program, "URGENT")?,
             lost: take_map(&mut program, "LOST")?,
             reader_waits: take_map(&mut program, "READER_WAITS")?,
         };
