@@ -103,7 +103,7 @@ def test_a_bif_that_yields_stays_under_its_own_name(vm):
 
 @pytest.mark.parametrize(
     "workload",
-    ["{persistent_term, 2000, 1000}", "{persistent_term, 2, 2000000}", "{purge, 2000, 1000}"],
+    ["{persistent_term, 2000, 1000}", "{persistent_term, 2, 2000000}", "{purge, 2000, 4000}"],
     ids=["many", "large", "purge"],
 )
 def test_scans_for_literals_are_an_activity(new_vm, variant, workload):

@@ -4,7 +4,7 @@ use beamprof_unwind::{Outcome, Place, StackWord, UNALIGNED_SLOTS};
 
 use super::{Failure, Frame, Walk};
 use crate::Activity;
-use crate::code::{Function, Lookup};
+use crate::code::{FUNCTION_BODY, Function, Lookup};
 use crate::machine::{FrameSize, Link, Purpose, RuntimeCall, SavedIn};
 
 /// From where a call of a fun starts, rounded down, to its return address.
@@ -104,7 +104,8 @@ impl Walk<'_> {
     /// A call of a fun that fails puts its own address on top of its return address, `next`.
     fn is_start_of_fun_call(address: u64, next: Option<&StackWord>, slot: u64) -> bool {
         next.is_some_and(|next| {
-            next.location == slot
+            // A frame pointer can lie between them.
+            (next.location == slot || next.location == slot.wrapping_add(8))
                 && (1..=MAX_FUN_CALL_BYTES).contains(&next.value.wrapping_sub(address))
         })
     }
@@ -193,6 +194,9 @@ impl Walk<'_> {
             .analysis(self.cpu, self.memory)
             .and_then(|it| it.frame_size(self.memory, address, is_return));
         let return_slot = match size.ok_or(Failure::FrameSize)? {
+            FrameSize::Bytes(0) if is_return && address == function.range.start + FUNCTION_BODY => {
+                self.return_slot_under_breakpoint(stack_pointer)
+            }
             FrameSize::Bytes(bytes) => stack_pointer.wrapping_add(bytes),
             FrameSize::UpToFramePointer => self.frame_pointer_above(stack_pointer)?.wrapping_add(8),
             FrameSize::InLinkRegister if is_return || self.header.link == 0 => {
@@ -213,6 +217,15 @@ impl Walk<'_> {
             Ok(())
         } else {
             Err(Failure::FrameSize)
+        }
+    }
+
+    /// With frame pointers, the breakpoint's code saves one on top for most of its time.
+    fn return_slot_under_breakpoint(&self, stack_pointer: u64) -> u64 {
+        let has_word_on_top = self.words.iter().any(|it| it.location == stack_pointer);
+        match self.resolver.layout.frame_pointers && !has_word_on_top {
+            true => stack_pointer.wrapping_add(8),
+            false => stack_pointer,
         }
     }
 
