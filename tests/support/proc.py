@@ -5,7 +5,9 @@ import os
 import time
 from pathlib import Path
 
-from support.vm import wait_until
+import beamprof
+
+from support.vm import wait_for_samples, wait_until
 
 
 def _fields(text):
@@ -28,6 +30,22 @@ def cpu_seconds(pid):
 def stolen_seconds():
     """What a hypervisor has taken from all of this machine's CPUs."""
     return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
+def record_beside_cpu_clock(pid, samples, **options):
+    """A stopped profiler, and the CPU seconds that the VM used meanwhile.
+
+    The sampling clock runs on while a hypervisor has the CPU, and the VM's CPU clock does not. So
+    this gives the recording that the hypervisor took least of, whatever its result.
+    """
+    tries = []
+    while len(tries) < 8 and all(stolen >= 1 / 3 for stolen, *_ in tries):
+        with beamprof.Profiler(pid, **options) as profiler:
+            before, stolen = cpu_seconds(pid), stolen_seconds()
+            wait_for_samples(profiler, samples)
+            used = cpu_seconds(pid) - before
+        tries.append(((stolen_seconds() - stolen) / used, profiler, used))
+    return min(tries, key=lambda it: it[0])[1:]
 
 
 def megabytes(pid, field):

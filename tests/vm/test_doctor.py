@@ -1,13 +1,12 @@
 """`beamprof doctor`, and what `record` says on the same broken machines."""
 
-import os
 import re
 import shutil
 from pathlib import Path
 
 import beamprof
 import pytest
-from support import cli
+from support import cli, systems
 from support.containers import LEAST, only
 from support.namespace import UNREACHABLE
 from support.vm import Variant
@@ -67,9 +66,11 @@ def test_a_low_limit_is_noted(namespace):
 
 
 def test_a_process_that_is_no_vm():
-    result = cli.run("doctor", "--pid", os.getpid())
+    # Our own pid would stand for the VMs that other tests share.
+    with systems.running(["sleep", "100"]) as sleeper:
+        result = cli.run("doctor", "--pid", sleeper.pid)
     assert result.returncode == 1
-    assert "is not a BEAM VM" in finding(result, f"VM {os.getpid()}")
+    assert "is not a BEAM VM" in finding(result, f"VM {sleeper.pid}")
 
 
 def test_the_verifiers_log_is_behind_a_flag(busy_vm, tmp_path):

@@ -14,23 +14,18 @@ from support.stacks import count, within
 from support.vm import wait_for_samples
 
 
+@pytest.mark.timeout(300)
 def test_samples_add_up_to_the_vms_cpu_time_and_no_others(busy_vm, new_vm):
     new_vm().start("last_function", "run")
-    # The sampling clock runs on while a hypervisor has the CPU, and the VM's CPU clock does not.
-    for _ in range(8):
-        with beamprof.Profiler(pid=busy_vm.pid, rate=997) as profiler:
-            before, stolen = proc.cpu_seconds(busy_vm.pid), proc.stolen_seconds()
-            wait_for_samples(profiler, 3000)
-            used = proc.cpu_seconds(busy_vm.pid) - before
-        if proc.stolen_seconds() - stolen < used / 3:
-            break
+    started = time.time_ns()
+    profiler, used = proc.record_beside_cpu_clock(busy_vm.pid, 3000, rate=997)
     profile = profiler.profile
 
     assert count(profile.samples) == profile.counters.samples == profiler.sample_count
     assert profile.counters.samples * profile.period_ns / 1e9 == pytest.approx(used, rel=0.1)
     assert {sample.labels["process.pid"] for sample in profile.samples} == {busy_vm.pid}
     assert not within(profile, "last_function:forever/2")
-    assert abs(profile.start_ns + profile.duration_ns - time.time_ns()) < 5e9
+    assert started <= profile.start_ns < profile.start_ns + profile.duration_ns <= time.time_ns()
 
 
 def test_calls_out_of_turn(busy_vm):

@@ -52,10 +52,7 @@ def test_stacks_are_those_of_the_vm(busy_vm, nif_library):
 
 
 def test_samples_stand_for_cpu_time(busy_vm):
-    with beamprof.Profiler(busy_vm.pid, sampler="ptrace") as profiler:
-        before = proc.cpu_seconds(busy_vm.pid)
-        wait_for_samples(profiler, 150)
-        used = proc.cpu_seconds(busy_vm.pid) - before
+    profiler, used = proc.record_beside_cpu_clock(busy_vm.pid, 150, sampler="ptrace")
     profile = profiler.profile
     assert profile.counters.samples * profile.period_ns / 1e9 == pytest.approx(used, rel=0.25)
 
