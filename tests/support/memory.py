@@ -38,10 +38,12 @@ class Answers:
     def __init__(self, vm, directory):
         path = directory / "answers.json"
         ask = "[erlang:memory([total, processes, binary, ets, code]) | [erlang:system_info(It) || It <- [atom_count, atom_limit]]]"  # noqa: E501
-        # From OTP 28 on, a supervisor hibernates after a second.
-        vm.eval("timer:sleep(max(0, 1500 - element(1, statistics(wall_clock))))")
+        # From OTP 28 on, a supervisor hibernates a second after its last work.
+        vm.eval("timer:sleep(1500)")
         # The first round loads the code that answers.
         for _ in range(2):
+            # The garbage of the processes that load code shares the modules' binaries.
+            vm.eval("[garbage_collect(whereis(It)) || It <- [code_server, erl_prim_loader]]")
             vm.eval(f'holders:answers("{path}"), timer:sleep(200)')
             split, self.atom_count, self.atom_limit = vm.eval(ask)
         processes, tables, self.term_bytes = json.loads(path.read_text())

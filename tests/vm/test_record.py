@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from support import cli
-from support.vm import BUSY, Variant
+from support.vm import BUSY, NO_SPINNING, Variant
 
 
 @pytest.fixture
@@ -134,10 +134,9 @@ def test_a_closed_standard_output_costs_nothing(busy_vm, tmp_path):
 
 
 def test_an_idle_vm_is_given_as_the_reason_for_no_samples(new_vm, tmp_path):
-    vm = new_vm()
-    vm.process.send_signal(signal.SIGSTOP)
-    result = cli.run("record", "-p", vm.pid, "-d", "0.5", "-o", tmp_path / "cpu.pb.gz")
-    vm.process.send_signal(signal.SIGCONT)
+    # Later releases wake after a second, to let their supervisors hibernate.
+    vm = new_vm(*NO_SPINNING, variant=Variant(27))
+    result = cli.run("record", "-p", vm.pid, "-d", "1.1", "--rate", 10, "-o", tmp_path / "a.pb.gz")
     assert result.returncode == 0
     assert re.search(r"no samples: .* the VM was idle", result.stderr)
 

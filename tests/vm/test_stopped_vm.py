@@ -88,6 +88,6 @@ def test_a_stop_in_the_middle_of_a_recording(busy_vm, options):
         wait_for_samples(profiler, 10)
         assert not any("stopped" in it for it in profiler.snapshot().warnings)
         with stopped_by_a_signal(busy_vm.pid):
-            time.sleep(1)
+            time.sleep(1.5)
         wait_for_samples(profiler, 10)
     assert any(WORDS["signal"] in it for it in profiler.profile.warnings)

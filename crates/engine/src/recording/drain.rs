@@ -167,7 +167,8 @@ impl Drain {
         let waits = [
             self.follower.as_ref().map(Follower::time_to_next_search),
             source.time_to_next_tick(),
-            batch_end.map(|it| it.saturating_duration_since(Instant::now())),
+            (batch_end.or(self.recorder.closing_stop_check()))
+                .map(|it| it.saturating_duration_since(Instant::now())),
         ];
         let timeout =
             (waits.into_iter().flatten().min()).and_then(|it| Timespec::try_from(it).ok());

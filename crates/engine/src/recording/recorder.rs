@@ -14,7 +14,8 @@ use crate::vm::attached::AttachedVms;
 use crate::vm::{Shared, Vm};
 use crate::{Error, Options, Target};
 
-/// While samples come, the VMs are asked this often whether they are stopped.
+/// While samples come, the VMs are asked this often whether they are stopped, and once more this
+/// long after the last: a stop takes a moment to reach every thread.
 const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct Recorder {
@@ -27,6 +28,7 @@ pub struct Recorder {
     earlier_samples: u64,
     queue_was_busy: bool,
     last_stop_check: Instant,
+    closing_stop_check: Option<Instant>,
 }
 
 impl Recorder {
@@ -48,6 +50,7 @@ impl Recorder {
             earlier_samples: 0,
             queue_was_busy: false,
             last_stop_check: Instant::now(),
+            closing_stop_check: None,
         })
     }
 
@@ -114,13 +117,23 @@ impl Recorder {
         let before = self.profile.sample_count();
         let is_busy = self.source.collect(&mut self.vms, &mut self.profile);
         let has_fallen_silent = std::mem::replace(&mut self.queue_was_busy, is_busy) && !is_busy;
-        let is_check_due = self.profile.sample_count() > before
-            && self.last_stop_check.elapsed() >= STOP_CHECK_INTERVAL;
+        let now = Instant::now();
+        let is_check_due = if self.profile.sample_count() > before {
+            self.closing_stop_check = Some(now + STOP_CHECK_INTERVAL);
+            now - self.last_stop_check >= STOP_CHECK_INTERVAL
+        } else {
+            (self.closing_stop_check.take_if(|due| *due <= now)).is_some()
+        };
         if has_fallen_silent || is_check_due {
-            self.last_stop_check = Instant::now();
+            self.last_stop_check = now;
             self.vms.warn_of_stopped();
         }
         is_busy
+    }
+
+    /// When [`Self::collect`] is due although no sample has come.
+    pub fn closing_stop_check(&self) -> Option<Instant> {
+        self.closing_stop_check
     }
 
     /// Takes the last samples of the VMs that have exited, and gives their pids.
