@@ -7,9 +7,9 @@ import beamprof
 import pytest
 from support import builds, call_graph, cli
 from support.stacks import assert_share, has_failed, is_unwound
+from support.vm import RATE
 
 pytestmark = pytest.mark.timeout(600)
-RATE = 3997
 
 
 @dataclasses.dataclass

@@ -14,17 +14,20 @@ use crate::{Resolver, machine};
 const ANSWERS_OF_THE_HANDLER: [&str; 2] = ["check_gc", "need_gc"];
 /// A large process is scanned on a dirty scheduler instead, by a task that answers with this.
 const ANSWER_OF_THE_TASK: &str = "copy_literals";
-/// The handler has a few thousand.
-const MAX_HANDLER_BYTES: u64 = 16 << 10;
+/// The handler has a few thousand. The function for all signals, into which a compiler can inline
+/// it, has over twice this.
+const MAX_HANDLER_BYTES: u64 = 6 << 10;
+/// In that function only the call that scans the heap counts, which the answer follows this closely.
+const BYTES_TO_THE_ANSWER: u64 = 96;
 const MAX_REMEMBERED_FUNCTIONS: usize = 1 << 12;
 
 impl Resolver {
-    /// `sample` is of system work, and `functions` are those of its native frames.
+    /// `sample` is of system work, and `frames` are its native ones, each with its function.
     pub fn scans_for_literals(
         &mut self,
         memory: &dyn Memory,
         sample: &SampleView,
-        functions: &[Range<u64>],
+        frames: &[(u64, Range<u64>)],
     ) -> bool {
         let header = sample.header;
         if header.is_collecting() {
@@ -33,23 +36,33 @@ impl Resolver {
         if sample.place == Place::DirtyScheduler {
             return self.has_atom(memory, &header.system_task, ANSWER_OF_THE_TASK);
         }
-        (functions.iter()).any(|function| self.is_literal_handler(memory, function))
+        frames.iter().any(|(address, function)| {
+            let after_call = address.wrapping_add(1);
+            let code = match function.end.wrapping_sub(function.start) {
+                ..=MAX_HANDLER_BYTES => function.clone(),
+                _ => {
+                    after_call
+                        ..function
+                            .end
+                            .min(after_call.wrapping_add(BYTES_TO_THE_ANSWER))
+                }
+            };
+            self.is_literal_handler(memory, &code)
+        })
     }
 
-    fn is_literal_handler(&mut self, memory: &dyn Memory, function: &Range<u64>) -> bool {
-        if let Some(&known) = self.literal_handlers.get(&function.start) {
+    fn is_literal_handler(&mut self, memory: &dyn Memory, range: &Range<u64>) -> bool {
+        if let Some(&known) = self.literal_handlers.get(&range.start) {
             return known;
         }
-        let length = Some(function.end.wrapping_sub(function.start));
-        let code = (length.filter(|&it| it <= MAX_HANDLER_BYTES))
-            .and_then(|length| memory.array(function.start, length));
+        let code = memory.array(range.start, range.end.wrapping_sub(range.start));
         let constants = machine::immediates(self.layout.release.cpu, &code.unwrap_or_default());
         let is_handler =
             (ANSWERS_OF_THE_HANDLER.iter()).any(|it| self.has_atom(memory, &constants, it));
         if self.literal_handlers.len() >= MAX_REMEMBERED_FUNCTIONS {
             self.literal_handlers.clear();
         }
-        self.literal_handlers.insert(function.start, is_handler);
+        self.literal_handlers.insert(range.start, is_handler);
         is_handler
     }
 

@@ -30,7 +30,7 @@ pub struct Resolver {
     pub(crate) bif_modules: HashSet<u64>,
     /// Module, name and arity of each.
     pub(crate) bifs: HashSet<[u64; 3]>,
-    /// Whether the C function that starts at an address is the one.
+    /// Whether the C code that starts at an address scans for literals.
     pub(crate) literal_handlers: HashMap<u64, bool>,
     /// By address and by the function there, which can be purged and replaced.
     pub(crate) runtime_calls: HashMap<(u64, bool), CallSite>,

@@ -109,18 +109,19 @@ fn scans_for_literals(
     files: &NativeFiles,
     sample: &SampleView,
 ) -> bool {
-    let function_at = |&address: &u64| {
+    let with_function = |&address: &u64| {
         let (file, bias) = vm.native_code(address)?.file?;
         let function = (files.get(file).functions).containing(address.wrapping_sub(bias))?;
-        Some(function.start.wrapping_add(bias)..function.end.wrapping_add(bias))
+        let loaded = function.start.wrapping_add(bias)..function.end.wrapping_add(bias);
+        Some((address, loaded))
     };
     sample.header.runs_system_work() && {
-        let functions: Vec<_> = sample
+        let frames: Vec<_> = sample
             .native_frames
             .iter()
-            .filter_map(function_at)
+            .filter_map(with_function)
             .collect();
-        (vm.resolver).scans_for_literals(&vm.process, sample, &functions)
+        (vm.resolver).scans_for_literals(&vm.process, sample, &frames)
     }
 }
 
