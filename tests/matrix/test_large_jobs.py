@@ -34,7 +34,7 @@ def elixir(build, code, directory):
 
 
 def dialyzer(build, code, directory):
-    modules = "lists, sets, gb_trees, string, gen_server, proc_lib, io_lib_format, ets, sofs"
+    modules = "lists, sets, gb_trees, string, gen_server, proc_lib, io_lib_format, ets, dict, array"
     # Not every distribution keeps the abstract code in its modules.
     sources = f'[lists:concat([code:lib_dir(stdlib), "/src/", It, ".erl"]) || It <- [{modules}]]'
     includes = '[code:lib_dir(It) ++ "/include" || It <- [kernel, stdlib]]'

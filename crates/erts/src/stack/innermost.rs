@@ -117,6 +117,8 @@ impl Walk<'_> {
                 self.frames.push(Frame::Erlang(function.location(address)))
             }
             Lookup::Unknown => self.frames.push(Frame::Unknown),
+            // Its current function is the one in which it last yielded, however long ago.
+            Lookup::Trampoline | Lookup::NoModule if self.header.is_exiting() => {}
             // A dirty NIF, or a BIF that has yielded.
             Lookup::Trampoline | Lookup::NoModule => self.push_current_function(),
         }
