@@ -111,14 +111,16 @@ impl Walk<'_> {
     }
 
     fn push_resumed_function(&mut self) {
+        // It will not go on, and still points to where it last yielded, however long ago.
+        if self.header.is_exiting() {
+            return;
+        }
         let address = self.header.resume_address;
         match self.lookup(address) {
             Lookup::Function(function) => {
                 self.frames.push(Frame::Erlang(function.location(address)))
             }
             Lookup::Unknown => self.frames.push(Frame::Unknown),
-            // Its current function is the one in which it last yielded, however long ago.
-            Lookup::Trampoline | Lookup::NoModule if self.header.is_exiting() => {}
             // A dirty NIF, or a BIF that has yielded.
             Lookup::Trampoline | Lookup::NoModule => self.push_current_function(),
         }
