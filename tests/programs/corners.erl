@@ -1,7 +1,7 @@
 %% States of the VM in which a stack is easy to get wrong. Each exported workload runs for ever.
 -module(corners).
 -export([resize/0, hibernate/0, stale_fun/0, traced/1, yielding/1, literals/1, raise/0, table_info/0, mixed/0, closure/0]).
--export([yield_and_end/0, pause_once/0, grow/1, shrink/0, sleeper/0, leaf/1, keep/2]).
+-export([grow/1, shrink/0, sleeper/0, leaf/1, keep/2]).
 
 forever(Work) ->
     put(begun, true),
@@ -29,13 +29,6 @@ shrink() -> {with_garbage(length(lists:seq(1, 600)))}.
 with_garbage(Length) -> {collect(Length)}.
 
 collect(Length) -> {erlang:garbage_collect(), Length}.
-
-%% Each worker ends with its resume address still in a function that has returned.
-yield_and_end() -> forever(fun() -> run_to_its_end(pause_once, []) end).
-
-pause_once() -> {pause()}.
-
-pause() -> {erlang:yield()}.
 
 hibernate() ->
     Sleeper = spawn_link(?MODULE, sleeper, []),

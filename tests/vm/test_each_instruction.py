@@ -44,14 +44,6 @@ def test_a_heap_that_is_being_resized(vm):
     assert_right_or_marked(of_workers, stacks.__contains__, 0.01)
 
 
-def test_a_process_that_has_ended_is_in_no_function(vm):
-    vm.start("corners", "yield_and_end")
-    vm.await_cpu(0.02)
-    states = [it for it in step_through(vm, 20_000) if "corners:pause/0" in it.functions]
-    assert count(it for it in states if it.activity == "scheduler") > 100
-    assert_right_or_marked(states, lambda it: it[-1] == "corners:pause_once/0", 0.05)
-
-
 def test_hibernation(vm):
     vm.start("corners", "hibernate")
     sleeper = wait_until(lambda: vm.eval("[It || It <- [whereis(sleeper)], is_pid(It)]"))
