@@ -15,6 +15,12 @@ def vm(new_vm, variant):
     return vm
 
 
+def step_workload(vm, pid, instructions):
+    """Without the VM's own, older processes, which wake now and then."""
+    number = lambda it: int(it.split(".")[1])  # noqa: E731
+    return [it for it in step_through(vm, instructions) if number(it.pid) >= number(pid)]
+
+
 def assert_right_or_marked(states, is_right, at_most_failed):
     wrong = [it for it in states if not it.has_failed and not is_right(it.functions)]
     assert wrong == []
@@ -24,7 +30,7 @@ def assert_right_or_marked(states, is_right, at_most_failed):
 
 
 def test_a_heap_that_is_being_resized(vm):
-    vm.start("corners", "resize")
+    pid = vm.start("corners", "resize")
     vm.await_cpu(0.05)
     collect = ["erts_internal:garbage_collect/1", "erlang:garbage_collect/0", "corners:collect/1"]
     stacks = [
@@ -35,7 +41,7 @@ def test_a_heap_that_is_being_resized(vm):
     # A round of the workload has about 150,000 instructions. This goes through all of one.
     in_gc = []
     for _ in range(3):
-        in_gc += [it for it in step_through(vm, 200_000) if it.activity == "gc"]
+        in_gc += [it for it in step_workload(vm, pid, 200_000) if it.activity == "gc"]
         if all(any(it.functions == stack for it in in_gc) for stack in stacks):
             break
     else:
@@ -74,18 +80,18 @@ def test_exceptions_and_calls_of_funs_that_fail(vm, workload):
 
 
 def test_entering_a_fun(vm):
-    vm.start("corners", "closure")
+    pid = vm.start("corners", "closure")
     vm.await_cpu(0.02)
-    states = [it for it in step_through(vm, 5000) if it.activity == "erlang" and it.frames]
+    states = [it for it in step_workload(vm, pid, 5000) if it.activity == "erlang" and it.frames]
     in_fun = [it for it in states if it.frames[0][1] == line_of("corners.erl", "Fun = fun(Key)")]
     assert count(in_fun) > 100
     assert_right_or_marked(in_fun, lambda it: it[1] == "corners:call_closure/1", 0)
 
 
 def test_each_instruction_that_counts_a_call_is_the_counted_functions(vm):
-    vm.start("corners", "traced", "loop")
+    pid = vm.start("corners", "traced", "loop")
     assert vm.eval("erlang:trace_pattern({corners, count_down, 1}, true, [call_count])") == 1
-    states = [it for it in step_through(vm, 5000) if it.activity == "erlang"]
+    states = [it for it in step_workload(vm, pid, 5000) if it.activity == "erlang"]
     in_loop = [it for it in states if it.functions[:1] == ["corners:count_down/1"]]
     # A thousand rounds of the loop take the rest of the workload's time many times over.
     assert count(in_loop) > 0.98 * count(states)
@@ -96,7 +102,7 @@ def test_the_byte_code_allows_each_stack_of_a_mixed_load(vm, variant, code_for):
     pid = vm.start("corners", "mixed")
     wait_until(lambda: vm.eval(f'workloads:has_begun("{pid}")'))
     vm.await_cpu(0.1)
-    states = [it for it in step_through(vm, 60_000) if it.frames]
+    states = [it for it in step_workload(vm, pid, 60_000) if it.frames]
     stacks = [(it.pid, "erlang:apply/2", it.count, it.frames) for it in states]
     verdicts, faults = CallGraph(variant, code_for(variant.release), stacks).verdicts(stacks)
     assert not faults
