@@ -31,7 +31,8 @@ if TYPE_CHECKING:
     from beamprof._dump.census import dump
     from beamprof._dump.memory import memory
     from beamprof._model.dump import Crash, Dump, ProcessInfo, SchedulerInfo, TableInfo
-    from beamprof._model.memory import Finding, MemoryReport, MemorySplit
+    from beamprof._model.finding import Finding
+    from beamprof._model.memory import MemoryReport, MemorySplit
 
 __all__ = [
     "Agent",
@@ -83,7 +84,7 @@ _LOADED_ON_USE = {
     "SchedulerInfo": "_model.dump",
     "TableInfo": "_model.dump",
     "dump": "_dump.census",
-    "Finding": "_model.memory",
+    "Finding": "_model.finding",
     "MemoryReport": "_model.memory",
     "MemorySplit": "_model.memory",
     "memory": "_dump.memory",

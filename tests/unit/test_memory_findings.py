@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import beamprof
 import pytest
-from beamprof._analysis import memory_findings
 from beamprof._analysis.atom_groups import atom_groups
+from beamprof._analysis.findings import memory as memory_findings
 from beamprof._dump.cgroup import memory_limit
 from beamprof._model import memory as model
 from beamprof._reports import memory_text

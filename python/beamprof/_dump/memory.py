@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from beamprof import _native
-from beamprof._analysis import memory_findings
 from beamprof._analysis.atom_groups import atom_groups
+from beamprof._analysis.findings import memory as memory_findings
 from beamprof._base.errors import BeamprofError, UsageError
 from beamprof._dump import cgroup, source
 from beamprof._model import memory as model

@@ -4,17 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from beamprof._model.finding import Finding
+
 CODE_NOTE = (
     "memory.code is the machine code alone: about a fifth less than erlang:memory(code), which "
     "has the tables of exports and funs too"
 )
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    kind: str
-    text: str
-    """One sentence with its figures, and what to try."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

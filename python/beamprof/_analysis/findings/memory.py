@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from beamprof._analysis import memory_holders
 from beamprof._base.sizes import counted, size_text, time_text
+from beamprof._model.finding import Finding
 from beamprof._model.memory import (
-    Finding,
     Growth,
     KindMemory,
     MemoryReport,
