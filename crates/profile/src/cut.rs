@@ -1,5 +1,7 @@
 //! Cutting a profile by time.
 
+use std::collections::BTreeMap;
+
 use crate::times::Scaling;
 use crate::value_type::with_commas;
 use crate::{Moment, Profile, Row, Span};
@@ -39,6 +41,16 @@ impl Profile {
             ));
         }
         result
+    }
+
+    /// The samples in each step of time that has any, by the number of that step since the epoch.
+    pub fn counts_by_time(&self, step_ns: u64) -> BTreeMap<u64, u64> {
+        let mut counts = BTreeMap::<u64, u64>::new();
+        for moment in self.rows.iter().flat_map(|it| &it.times) {
+            let count = counts.entry(moment.time_ns / step_ns.max(1)).or_default();
+            *count = count.saturating_add(moment.count);
+        }
+        counts
     }
 }
 

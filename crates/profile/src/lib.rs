@@ -25,6 +25,7 @@ mod select;
 mod stacks;
 mod sums;
 mod timeline;
+mod timeline_sum;
 mod times;
 mod value_type;
 mod vm;

@@ -9,17 +9,12 @@ use foldhash::quality::FixedState;
 use crate::ownership::{VmIdentity, Vms};
 use crate::profile::{Dictionary, Import};
 use crate::rows::RowSums;
+use crate::timeline_sum::TimelineSum;
 use crate::times::{self, Scaling};
-use crate::{
-    Counters, Event, Gauge, IndexMap, IndexSet, Labels, Mode, Profile, Span, Text, Timeline,
-    ValueType, activity,
-};
+use crate::{Counters, IndexMap, IndexSet, Mode, Profile, Span, ValueType, activity};
 
 /// Consecutive intervals of one recording can seem to overlap by this much, as clocks are adjusted.
 const CLOCK_SLACK_NS: u64 = 100_000_000;
-
-/// A name, a unit, a resource and labels.
-type GaugeKey = (Text, Text, Labels, Labels);
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -38,8 +33,7 @@ pub struct Merger {
     by_period: IndexMap<u64, (RowSums, Counters)>,
     warnings: IndexSet<String>,
     spans: Vec<Span>,
-    events: IndexSet<Event>,
-    gauges: IndexMap<GaugeKey, Vec<(u64, i64)>>,
+    timeline: TimelineSum,
     vms: IndexMap<VmIdentity, VmCoverage>,
 }
 
@@ -67,11 +61,7 @@ impl Merger {
         counters.add(&profile.counters);
         self.warnings.extend(profile.warnings.iter().cloned());
         self.spans.extend(profile.spans());
-        self.events.extend(profile.timeline.events.iter().cloned());
-        for it in profile.timeline.gauges.iter().cloned() {
-            let key = (it.name, it.unit, it.resource, it.labels);
-            self.gauges.entry(key).or_default().extend(it.readings);
-        }
+        self.timeline.add(&profile.timeline);
         self.note_coverage(profile);
         Ok(())
     }
@@ -93,14 +83,9 @@ impl Merger {
 
         let overlaps = (self.vms.iter()).filter_map(|(vm, coverage)| coverage.warning(vm));
         let mut warnings = self.warnings;
-        warnings.extend(merged.warnings.drain(..).chain(overlaps));
+        let (timeline, left_out) = self.timeline.finish();
+        warnings.extend(merged.warnings.drain(..).chain(overlaps).chain(left_out));
         merged.warnings = warnings.into_iter().collect();
-        let mut timeline = Timeline {
-            spans: Vec::new(),
-            events: self.events.into_iter().collect(),
-            gauges: self.gauges.into_iter().map(gauge).collect(),
-        };
-        timeline.events.sort_by_key(|it| it.start_ns);
         merged.set_timeline(Span::union(self.spans), timeline);
         Some(merged)
     }
@@ -120,18 +105,6 @@ impl Merger {
                 self.vms.entry(vm).or_default().add(&spans, work);
             }
         }
-    }
-}
-
-fn gauge(((name, unit, resource, labels), mut readings): (GaugeKey, Vec<(u64, i64)>)) -> Gauge {
-    readings.sort_unstable();
-    readings.dedup();
-    Gauge {
-        name,
-        unit,
-        resource,
-        labels,
-        readings,
     }
 }
 

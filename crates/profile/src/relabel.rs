@@ -16,8 +16,12 @@ impl Profile {
         let (resources, new) = mapped(&self.resources, &mut change)?;
         let mut result = self.regrouped(|row| [new[row.resource as usize], row.stack, row.labels]);
         result.resources = resources;
+        let old: IndexSet<Labels> = self.timeline.resources().cloned().collect();
+        let (changed, new) = mapped(&old, &mut change)?;
         for resource in Arc::make_mut(&mut result.timeline).resources_mut() {
-            *resource = change(resource)?;
+            if let Some(index) = old.get_index_of(resource) {
+                *resource = changed[new[index] as usize].clone();
+            }
         }
         Ok(result)
     }

@@ -1,9 +1,11 @@
 //! Keeping some of a profile's rows.
 
+use std::sync::Arc;
+
 use crate::charging::{Shown, Viewer};
 use crate::labels::{ACTIVITY, OS_PID};
 use crate::stacks::Memo;
-use crate::{IndexMap, Labels, Mode, ProcessFilter, Profile, Row, StackView, activity};
+use crate::{IndexMap, IndexSet, Labels, Mode, ProcessFilter, Profile, Row, StackView, activity};
 
 /// The values of the label `beam.activity`.
 const ACTIVITIES: [&str; 9] = [
@@ -82,6 +84,23 @@ impl Profile {
                 .push(row.clone());
         }
         parts.into_values().map(|it| self.keeping(it)).collect()
+    }
+
+    /// The distinct resources of its rows, events and gauges.
+    pub fn all_resources(&self) -> IndexSet<&Labels> {
+        let of_rows = self.used_resources().into_iter();
+        of_rows.chain(self.timeline.resources()).collect()
+    }
+
+    /// The rows, events and gauges of these resources.
+    pub fn of_resources(&self, kept: &[Labels]) -> Self {
+        let is_kept: Vec<_> = self.resources.iter().map(|it| kept.contains(it)).collect();
+        let rows = self.rows.iter().filter(|it| is_kept[it.resource as usize]);
+        let mut result = self.keeping(rows.cloned().collect());
+        let timeline = Arc::make_mut(&mut result.timeline);
+        timeline.events.retain(|it| kept.contains(&it.resource));
+        timeline.gauges.retain(|it| kept.contains(&it.resource));
+        result
     }
 
     fn keeping(&self, rows: Vec<Row>) -> Self {

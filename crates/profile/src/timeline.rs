@@ -116,6 +116,11 @@ impl Timeline {
     }
 
     /// That of each event and gauge.
+    pub(crate) fn resources(&self) -> impl Iterator<Item = &Labels> {
+        let events = self.events.iter().map(|it| &it.resource);
+        events.chain(self.gauges.iter().map(|it| &it.resource))
+    }
+
     pub(crate) fn resources_mut(&mut self) -> impl Iterator<Item = &mut Labels> {
         let events = (self.events.iter_mut()).map(|it| &mut it.resource);
         events.chain((self.gauges.iter_mut()).map(|it| &mut it.resource))

@@ -7,6 +7,7 @@ mod flame_graph;
 mod memory;
 mod profile;
 mod protobuf;
+mod state;
 
 #[pyo3::pymodule]
 mod _native {
@@ -33,6 +34,8 @@ mod _native {
     use crate::profile::{RawSnapshot, RawVm};
     #[pymodule_export]
     use crate::protobuf::encode_rows;
+    #[pymodule_export]
+    use crate::state::StateReader;
 
     #[pymodule_export]
     const MAX_RATE: u32 = engine::MAX_RATE;

@@ -4,6 +4,7 @@ mod core_file;
 mod live;
 mod memory;
 mod order;
+mod state;
 mod usage;
 mod vm_memory;
 
@@ -22,6 +23,7 @@ pub use self::core_file::CoreProblem;
 pub use self::live::{Mailbox, Mailboxes};
 pub use self::memory::MemoryWatch;
 pub use self::order::{Group, Order};
+pub use self::state::StateReader;
 pub use self::vm_memory::VmMemory;
 use crate::inspect::filter::{self, ProcessFilter};
 use crate::inspect::{self, InspectedProcess, Inspector, Plan, Threads};

@@ -28,6 +28,26 @@ pub struct Split {
     pub resident: Option<u64>,
 }
 
+impl Split {
+    /// `index_bytes` is the size of the index of ETS's names.
+    pub(super) fn of(
+        allocators: Option<&Allocators>,
+        code: Option<u64>,
+        index_bytes: Option<u64>,
+        resident: Option<Resident>,
+    ) -> Self {
+        let sum = |first: Option<u64>, second: Option<u64>| first?.checked_add(second?);
+        Self {
+            total: sum(allocators.map(Allocators::total_bytes), code),
+            processes: allocators.map(Allocators::process_bytes),
+            binary: allocators.map(Allocators::binary_bytes),
+            ets: sum(allocators.map(Allocators::ets_bytes), index_bytes),
+            code,
+            resident: resident.map(|it| it.bytes),
+        }
+    }
+}
+
 /// Takes a figure, or warns why `what` is left out.
 pub fn known<T>(figure: Result<T, Gap>, what: &str, warnings: &mut BTreeSet<String>) -> Option<T> {
     let why = match figure {
@@ -67,17 +87,8 @@ impl VmMemory {
                  read: {count}"
             ));
         }
-        let of_allocators = |bytes: fn(&Allocators) -> u64| allocators.as_ref().map(bytes);
-        let sum = |first: Option<u64>, second: Option<u64>| first?.checked_add(second?);
         Self {
-            split: Split {
-                total: sum(of_allocators(Allocators::total_bytes), code),
-                processes: of_allocators(Allocators::process_bytes),
-                binary: of_allocators(Allocators::binary_bytes),
-                ets: sum(of_allocators(Allocators::ets_bytes), index_bytes),
-                code,
-                resident: resident.map(|it| it.bytes),
-            },
+            split: Split::of(allocators.as_ref(), code, index_bytes, resident),
             atoms,
             ets,
             allocators,

@@ -1,6 +1,7 @@
 //! All processes of a VM, read from outside while it runs.
 
 mod contents;
+mod glance;
 mod heap;
 mod mailbox;
 mod process;
@@ -13,6 +14,7 @@ mod usage;
 use beamprof_process::Memory;
 
 pub use self::contents::{Amount, HeapContents, MAX_HEAP_BYTES, MAX_NAMES, MAX_TAGGED_MESSAGES};
+pub use self::glance::Glance;
 use self::heap::HeapFields;
 use self::mailbox::QueueFields;
 use self::process::Process;

@@ -105,6 +105,12 @@ impl ProcessTable {
         listing.counters.is_some() && listing.counters == self.counters(memory)
     }
 
+    /// How many of its slots are taken.
+    pub fn count(self, memory: &dyn Memory) -> Option<u64> {
+        let [_, _, count, ..] = self.counters(memory)?;
+        Some(count.into()).filter(|&it| it <= MAX_SLOTS)
+    }
+
     /// The last pid, the number of processes, and how many slots were ever taken and freed.
     fn counters(self, memory: &dyn Memory) -> Option<[u32; 5]> {
         memory.value(self.0.wrapping_sub(COUNTERS_BEFORE))

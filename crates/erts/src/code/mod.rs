@@ -4,6 +4,7 @@ mod commits;
 mod function;
 mod index;
 mod lines;
+mod loaded;
 mod module;
 mod ranges;
 

@@ -12,6 +12,7 @@ pub struct Image<'a> {
     pub(crate) memory: &'a dyn Memory,
     regions: &'a [Region],
     pub(crate) code: Vec<Range<u64>>,
+    data: Vec<Range<u64>>,
     variables: Vec<(u64, Vec<u64>)>,
 }
 
@@ -23,25 +24,35 @@ impl<'a> Image<'a> {
         executable: &Binary,
         bias: u64,
     ) -> Self {
+        let mut image = Self::outline(memory, regions, executable, bias);
+        let variables = image.data.iter().filter_map(|range| {
+            let words = range.end.checked_sub(range.start)? / 8;
+            Some((range.start, memory.array(range.start, words)?))
+        });
+        image.variables = variables.collect();
+        image
+    }
+
+    /// Without the copy, for reading what has been found before.
+    pub fn outline(
+        memory: &'a dyn Memory,
+        regions: &'a [Region],
+        executable: &Binary,
+        bias: u64,
+    ) -> Self {
         let loaded = |keep: fn(&&Segment) -> bool| {
             let segments = executable.segments.iter().filter(keep);
             segments.map(move |it| {
                 it.addresses.start.wrapping_add(bias)..it.addresses.end.wrapping_add(bias)
             })
         };
-        let variables = loaded(|it| it.writable).filter_map(|range| {
-            let start = range.start & !7;
-            Some((
-                start,
-                memory.array(start, range.end.checked_sub(start)? / 8)?,
-            ))
-        });
         Self {
             cpu: executable.cpu,
             memory,
             regions,
             code: loaded(|it| it.executable).collect(),
-            variables: variables.collect(),
+            data: (loaded(|it| it.writable).map(|it| it.start & !7..it.end & !7)).collect(),
+            variables: Vec::new(),
         }
     }
 
@@ -62,8 +73,7 @@ impl<'a> Image<'a> {
     }
 
     pub(crate) fn is_variable(&self, address: u64) -> bool {
-        (self.variables.iter())
-            .any(|(start, words)| address.wrapping_sub(*start) < 8 * words.len() as u64)
+        self.data.iter().any(|it| it.contains(&address))
     }
 
     pub(crate) fn region(&self, address: u64) -> Option<&Region> {

@@ -47,9 +47,11 @@ pub struct Allocators {
     pub all: Vec<Allocator>,
     /// What processes have beside their heaps.
     process_bytes: u64,
+    instances: Vec<u64>,
 }
 
 struct Instance {
+    address: u64,
     name: &'static str,
     words: [u64; WORDS],
 }
@@ -63,6 +65,7 @@ impl Instance {
         }
         let name = c_string(image.memory, name, 16)?;
         Some(Self {
+            address,
             name: NAMES.into_iter().find(|it| *it == name)?,
             words: image.memory.value(address)?,
         })
@@ -93,15 +96,18 @@ impl Instance {
 
 impl Allocators {
     pub fn read(image: &Image, layout: &Layout) -> Result<Self, Gap> {
-        let addresses = find_instances(image);
-        retry(ATTEMPTS, || {
-            let instances = addresses.iter().map(|&it| Instance::read(image, it));
-            let instances: Vec<_> = instances.flatten().collect();
-            Self::sum(image, layout, &instances)
-        })
+        let addresses = Vec::from_iter(find_instances(image));
+        retry(ATTEMPTS, || Self::sum(image, layout, &addresses))
     }
 
-    fn sum(image: &Image, layout: &Layout, instances: &[Instance]) -> Result<Self, Gap> {
+    /// One attempt, without the search: an [`Image::outline`] will do.
+    pub fn read_again(&self, image: &Image, layout: &Layout) -> Result<Self, Gap> {
+        Self::sum(image, layout, &self.instances)
+    }
+
+    fn sum(image: &Image, layout: &Layout, addresses: &[u64]) -> Result<Self, Gap> {
+        let instances = addresses.iter().filter_map(|&it| Instance::read(image, it));
+        let instances = &Vec::from_iter(instances);
         let table = ProcessTable::of(layout).sizes(image.memory, layout.release);
         let table = table.ok_or(Gap::FailedCheck)?;
         let indices: BTreeMap<_, _> = instances.iter().map(|it| (it.name, it.index())).collect();
@@ -144,6 +150,7 @@ impl Allocators {
         Ok(Self {
             all: all.collect::<Result<_, _>>()?,
             process_bytes,
+            instances: instances.iter().map(|it| it.address).collect(),
         })
     }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use beamprof_process::Memory;
 use beamprof_unwind::term;
+use foldhash::HashMap;
 
 use super::{ATTEMPTS, Gap, block_bytes, is_size};
 use crate::census::SchedulerKind;
@@ -68,8 +69,9 @@ pub struct Table {
     /// Without the reference-counted binaries in it.
     pub bytes: Option<u64>,
     pub(super) structure: Structure,
-    /// The index of its atom, for a named table.
-    registered_as: Option<u32>,
+    /// The index of its name.
+    atom: u32,
+    is_registered: bool,
 }
 
 pub struct Ets {
@@ -90,16 +92,32 @@ pub(super) struct Fields {
 
 impl Ets {
     pub fn read(image: &Image, layout: &Layout) -> Result<Self, Gap> {
-        let memory = image.memory;
-        let normal = (0..layout.schedulers.len())
-            .filter(|&it| layout.scheduler_id(it).0 == SchedulerKind::Normal);
-        let schedulers: Vec<u64> =
-            (normal.map(|it| layout.schedulers[it].for_unwinder().data)).collect();
+        let schedulers = normal_schedulers(layout);
         let attempts = (0..ATTEMPTS).flat_map(|_| &schedulers);
-        let mut fields = (attempts.into_iter())
+        let fields = (attempts.into_iter())
             .find_map(|&data| Fields::find(image, data))
             .ok_or(Gap::FailedCheck)?;
+        let mut ets = Self {
+            tables: Vec::new(),
+            index_bytes: Err(Gap::FailedCheck),
+            fields,
+        };
+        ets.read_again(image, layout)?;
+        ets.index_bytes =
+            find_index_bytes(image, layout.release.otp, &ets.tables).ok_or(Gap::FailedCheck);
+        Ok(ets)
+    }
 
+    /// Without the search: an [`Image::outline`] will do.
+    pub fn read_again(&mut self, image: &Image, layout: &Layout) -> Result<(), Gap> {
+        let (memory, schedulers) = (image.memory, normal_schedulers(layout));
+        let names: HashMap<_, _> = self.tables.iter().map(|it| (it.atom, &it.name)).collect();
+        let name_of = |atom| match names.get(&atom) {
+            Some(&known) => known.clone(),
+            None => (layout.atoms.text(memory, atom))
+                .map_or("[unknown]".into(), |it| notation::process_name(&it).into()),
+        };
+        let mut fields = self.fields;
         let mut found = Vec::new();
         for data in &schedulers {
             found.extend(retry(ATTEMPTS, || fields.walk_ring(image, *data))?);
@@ -109,8 +127,8 @@ impl Ets {
             .iter()
             .filter_map(|(_, words)| fields.room_for_slots(memory, words));
         fields.slots = slots.fold(schedulers.len() as u64 + 1, u64::min);
-        let tables = (found.iter())
-            .filter_map(|(address, words)| fields.table(memory, layout, *address, words));
+        let tables =
+            (found.iter()).filter_map(|(address, words)| fields.table(*address, words, name_of));
         let mut tables: Vec<_> = tables.collect();
         for _ in 0..COUNTER_ROUNDS {
             let uncounted = tables.iter_mut().filter(|it| it.rows.is_none());
@@ -124,13 +142,16 @@ impl Ets {
             }
             std::thread::sleep(BETWEEN_ROUNDS);
         }
-        Ok(Self {
-            index_bytes: find_index_bytes(image, layout.release.otp, &tables)
-                .ok_or(Gap::FailedCheck),
-            tables,
-            fields,
-        })
+        (self.tables, self.fields) = (tables, fields);
+        Ok(())
     }
+}
+
+/// The address of each one's data.
+fn normal_schedulers(layout: &Layout) -> Vec<u64> {
+    let normal = (0..layout.schedulers.len())
+        .filter(|&it| layout.scheduler_id(it).0 == SchedulerKind::Normal);
+    (normal.map(|it| layout.schedulers[it].for_unwinder().data)).collect()
 }
 
 impl Table {
@@ -246,26 +267,20 @@ impl Fields {
         })
     }
 
-    fn table(
-        self,
-        memory: &dyn Memory,
-        layout: &Layout,
-        address: u64,
-        words: &Words,
-    ) -> Option<Table> {
+    fn table(self, address: u64, words: &Words, name_of: impl Fn(u32) -> String) -> Option<Table> {
         let status = Some(self.status(words)).filter(|it| it & DELETED == 0)?;
         let (type_name, structure) = TYPES[(status >> TYPE_SHIFT).trailing_zeros() as usize];
         let atom = term::atom_index(words[self.name])?;
-        let name = layout.atoms.text(memory, atom);
         Some(Table {
             address,
-            name: name.map_or("[unknown]".into(), |it| notation::process_name(&it).into()),
+            name: name_of(atom),
             owner: words[self.name - OWNER_BEFORE_NAME],
             type_name,
             rows: None,
             bytes: None,
             structure,
-            registered_as: (status & NAMED != 0).then_some(atom),
+            atom,
+            is_registered: status & NAMED != 0,
         })
     }
 }
@@ -274,7 +289,7 @@ impl Fields {
 fn find_index_bytes(image: &Image, otp: u32, tables: &[Table]) -> Option<u64> {
     let named = tables
         .iter()
-        .filter_map(|it| Some((it.address, it.registered_as?)));
+        .filter_map(|it| it.is_registered.then_some((it.address, it.atom)));
     let named: Vec<_> = named.take(16).collect();
     // From OTP 29 on, an entry starts with the bounds of a list.
     let entry_bytes = if otp >= 29 { 32 } else { 16 };

@@ -31,6 +31,11 @@ pub struct Port {
 }
 
 impl Port {
+    pub fn table(image: &Image, layout: &Layout) -> Result<ProcessTable, Gap> {
+        let (variable, ..) = find(image, layout).ok_or(Gap::FailedCheck)?;
+        Ok(ProcessTable::at(variable))
+    }
+
     pub fn read_queued(image: &Image, layout: &Layout) -> Result<Vec<Self>, Gap> {
         let (variable, format, name) = find(image, layout).ok_or(Gap::FailedCheck)?;
         let listing = ProcessTable::at(variable).read(image.memory);

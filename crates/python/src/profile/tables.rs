@@ -1,10 +1,12 @@
 //! What Python asks of a profile's tables.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use beamprof_profile::{
-    self as profile, FrameKind, Key, ProcessSum, Profile, Selection, Span, StackView, pprof,
+    self as profile, FrameKind, Key, ProcessSum, Profile, Selection, Span, StackView, Timeline,
+    pprof,
 };
 use pyo3::exceptions::{PyIndexError, PyOSError, PyValueError};
 use pyo3::prelude::*;
@@ -129,6 +131,11 @@ impl Tables {
         self.0.timeline.to_json()
     }
 
+    #[getter]
+    fn has_state(&self) -> bool {
+        !(self.0.timeline.events.is_empty() && self.0.timeline.gauges.is_empty())
+    }
+
     fn __len__(&self) -> usize {
         self.0.rows.len()
     }
@@ -170,6 +177,30 @@ impl Tables {
             end_ns: until_ns.unwrap_or(u64::MAX),
         };
         Self(py.detach(|| self.0.between(window)))
+    }
+
+    fn counts_by_time(&self, py: Python, step_ns: u64) -> BTreeMap<u64, u64> {
+        py.detach(|| self.0.counts_by_time(step_ns))
+    }
+
+    fn with_timeline(&self, json: &str) -> PyResult<Self> {
+        let timeline = Timeline::from_json(json.as_bytes());
+        let timeline = timeline.map_err(|it| UsageError::new_err(it.to_string()))?;
+        Ok(Self(Profile {
+            timeline: Arc::new(timeline),
+            ..self.0.clone()
+        }))
+    }
+
+    fn all_resources<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
+        let mut texts = Texts::new(py);
+        let all = self.0.all_resources().into_iter();
+        all.map(|it| texts.labels(it)).collect()
+    }
+
+    fn of_resources(&self, kept: Vec<Bound<PyAny>>) -> PyResult<Self> {
+        let kept: Vec<_> = kept.iter().map(labels_from).collect::<PyResult<_>>()?;
+        Ok(Self(self.0.of_resources(&kept)))
     }
 
     fn summed(&self, py: Python) -> Self {
