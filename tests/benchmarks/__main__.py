@@ -5,7 +5,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import dumping, large_reports, own_cost, per_sample, reporting, scaling, target_cost
+from benchmarks import (
+    dumping,
+    flight_recorder,
+    large_reports,
+    own_cost,
+    per_sample,
+    reporting,
+    scaling,
+    target_cost,
+)
 from benchmarks.bench import Bench
 
 BENCHMARKS = {
@@ -20,6 +29,8 @@ BENCHMARKS = {
     "report": reporting.run,
     "many-stacks": large_reports.many_stacks,
     "many-files": large_reports.many_files,
+    "state-cost": flight_recorder.state_cost,
+    "day": flight_recorder.day,
     "scaling": scaling.run,
     "dump": dumping.run,
 }

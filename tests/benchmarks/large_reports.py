@@ -86,13 +86,18 @@ def _compare(what, directory, their_files, our_files, samples):
     return min(megabytes)
 
 
-def _measure(command, directory, samples):
+def measure(command, directory):
     """CPU seconds and peak megabytes."""
     order = json.dumps([command, "summary.txt"])
     launcher = [sys.executable, "-S", "-c", MEASURE]
     used = subprocess.check_output(launcher, input=order, text=True, cwd=directory)
-    assert f"\n{samples:,} samples in " in (directory / "summary.txt").read_text()
     return tuple(map(float, used.split()))
+
+
+def _measure(command, directory, samples):
+    used = measure(command, directory)
+    assert f"\n{samples:,} samples in " in (directory / "summary.txt").read_text()
+    return used
 
 
 def _in_both_formats(profile, directory):

@@ -211,7 +211,8 @@ def test_the_summary_of_a_wall_clock_profile_is_by_status(tmp_path):
     ("arguments", "status", "message"),
     [
         (["missing.pb.gz", "-o", "out.html"], 1, "'missing.pb.gz': No such file"),
-        (["in.pb.gz", ".", "-o", "out.html"], 1, "Is a directory"),
+        (["in.pb.gz", "/proc", "-o", "out.html"], 1, "'/proc' has no .pb.gz file"),
+        ([".", "-o", "in.pb.gz"], 2, "is also an input"),
         (["in.pb.gz", "--process", "nobody", "-o", "out.html"], 1, "matches --process 'nobody'"),
         (["in.pb.gz", "-o", "out.html", "-o", "out.png"], 2, "End it in .pb.gz, .html"),
         (["in.pb.gz", "--activity", "gc", "-o", "./in.pb.gz"], 2, "is also an input"),

@@ -86,7 +86,12 @@ impl Merger {
         let (timeline, left_out) = self.timeline.finish();
         warnings.extend(merged.warnings.drain(..).chain(overlaps).chain(left_out));
         merged.warnings = warnings.into_iter().collect();
-        merged.set_timeline(Span::union(self.spans), timeline);
+        // A profile that was cut down to an event has recorded no time.
+        let mut spans = Span::union(self.spans);
+        if Span::total_ns(&spans) > 0 {
+            spans.retain(|it| it.duration_ns() > 0);
+        }
+        merged.set_timeline(spans, timeline);
         Some(merged)
     }
 

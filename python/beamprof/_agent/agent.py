@@ -16,6 +16,7 @@ from beamprof._agent.delivery import Delivery, ExportStats
 from beamprof._agent.exporters.directory import DirectoryExporter
 from beamprof._agent.exporters.otlp import OtlpExporter
 from beamprof._agent.guard import PluginFailed, watched
+from beamprof._agent.history.recorder import StateRecorder
 from beamprof._agent.log import Reporter, log
 from beamprof._agent.pipeline import Processors, Resources
 from beamprof._agent.plugins import Detector, Exporter, Processor
@@ -65,6 +66,13 @@ class Agent:
         self._deliveries: dict[str, Delivery] = {}
         self._vms: dict[str, Vm] = {}
         self._reporter = Reporter()
+        # Only files have a place for events and gauges.
+        self._archives = {
+            name for name, it in self._exporters.items() if isinstance(it, DirectoryExporter)
+        }
+        self._state: StateRecorder | None = None
+        if self._archives and config.record_state:
+            self._state = StateRecorder(config.interval, self._reporter.report)
 
     def __enter__(self) -> Agent:
         self.start()
@@ -81,7 +89,7 @@ class Agent:
             is_attached = self._attach()
             config = self._config
             self._resources = Resources(config, self._detector_plugins)
-            self._processors = Processors(config, self._processor_plugins)
+            self._processors = Processors(config, self._processor_plugins, bool(self._archives))
             self._deliveries = {
                 name: Delivery(name, exporter, config) for name, exporter in self._exporters.items()
             }
@@ -174,10 +182,13 @@ class Agent:
         try:
             self._follow(profiler.vms)
             while not self._stopping.is_set():
-                profiler.wait_for_change(due - time.monotonic())
+                wake = min(due, self._state.due) if self._state else due
+                profiler.wait_for_change(wake - time.monotonic())
                 if profiler.wait(0):
                     break
                 self._follow(profiler.vms)
+                if self._state:
+                    self._state.read_if_due()
                 if time.monotonic() >= due and not self._stopping.is_set():
                     self._publish(profiler.snapshot(reset=True))
                     # After a delay there is one long interval, and no burst of short ones.
@@ -185,6 +196,8 @@ class Agent:
             else:
                 self._follow(profiler.vms)
         finally:
+            if self._state:
+                self._state.follow({})
             last = profiler.stop()
         if not self._stopping.is_set():
             self._follow([])
@@ -192,6 +205,8 @@ class Agent:
 
     def _follow(self, vms: list[Vm]) -> None:
         running = {vm.instance_id: vm for vm in vms}
+        if self._state and running != self._vms:
+            self._state.follow(running)
         for instance_id, vm in self._vms.items():
             if instance_id not in running:
                 log.info("%s has exited", _title(vm))
@@ -206,19 +221,27 @@ class Agent:
             self._reporter.report(warning)
         if profile.counters.lost:
             log.warning("%d samples were lost, as the buffer was full", profile.counters.lost)
-        profile = self._resources.apply(profile)
+        profile = self._resources.apply(self._state.add_to(profile) if self._state else profile)
         self._resources.keep_only(self._vms)
-        if not tables_of(profile):
+        if not (deliveries := self._deliveries_for(profile)):
             return
         try:
             processed = self._processors.apply(profile)
         except PluginFailed:
-            for delivery in self._deliveries.values():
+            for delivery in deliveries:
                 delivery.put_dropped(profile, "a required processor failed")
             return
-        if processed is not None and tables_of(processed):
-            for delivery in self._deliveries.values():
+        if processed is not None:
+            for delivery in self._deliveries_for(processed):
                 delivery.put(processed)
+
+    def _deliveries_for(self, profile: Profile) -> list[Delivery]:
+        """An idle VM has no samples, but a state."""
+        tables = tables_of(profile)
+        if tables:
+            return list(self._deliveries.values())
+        has_state = self._state is not None and tables.has_state
+        return [self._deliveries[name] for name in self._archives if has_state]
 
     def _flush(self) -> None:
         for delivery in self._deliveries.values():
@@ -249,7 +272,11 @@ def _built_in(config: Config) -> list[Exporter]:
     if config.otlp_endpoint or config.otlp_profiles_endpoint:
         exporters.append(OtlpExporter(config))
     if config.output_dir:
-        exporters.append(DirectoryExporter(config.output_dir, max_size=config.output_max_size))
+        exporters.append(
+            DirectoryExporter(
+                config.output_dir, max_size=config.output_max_size, max_age=config.output_max_age
+            )
+        )
     return exporters
 
 

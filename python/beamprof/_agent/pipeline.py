@@ -6,12 +6,14 @@ import contextlib
 import functools
 from collections.abc import Iterable, Mapping
 
+from beamprof._agent import stand_ins
 from beamprof._agent.config.model import Config
 from beamprof._agent.config.values import is_attribute
 from beamprof._agent.guard import Guard, PluginFailed
 from beamprof._agent.plugins import Detector, Processor
 from beamprof._base.errors import UsageError
 from beamprof._model.profile import Profile, profile_of, tables_of
+from beamprof._model.timeline import timeline_of, with_only
 from beamprof._targets.vm import Vm
 
 _Attributes = Mapping[str, str | int]
@@ -54,7 +56,10 @@ class Resources:
 
 
 class Processors:
-    def __init__(self, config: Config, processors: Mapping[str, Processor]) -> None:
+    def __init__(
+        self, config: Config, processors: Mapping[str, Processor], keeps_state: bool = False
+    ) -> None:
+        self._keeps_state = keeps_state
         self._keeps_pids = config.pid_label
         self._steps = []
         for name, processor in processors.items():
@@ -67,6 +72,17 @@ class Processors:
         """Raises :class:`PluginFailed` if a required processor does."""
         if not self._keeps_pids:
             profile = profile_of(tables_of(profile).without_label("beam.process.pid"))
+        tables = tables_of(profile)
+        if not self._steps or not tables.has_state:
+            return self._in_turn(profile)
+        bare = profile_of(with_only(tables, (), ()))
+        result = self._in_turn(bare) if tables else bare
+        if result is None or not self._keeps_state:
+            return result
+        state = stand_ins.processed(timeline_of(tables), profile, self._in_turn)
+        return profile_of(with_only(tables_of(result), state.events, state.gauges))
+
+    def _in_turn(self, profile: Profile) -> Profile | None:
         for processor, guard, is_required in self._steps:
             try:
                 processed = guard.call(functools.partial(_process, processor, profile))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import signal
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
@@ -33,11 +34,14 @@ TITLES = {
     "atoms.count": "Atoms",
     "tables.count": "ETS tables",
     "cgroup.throttled": "Throttled by its cgroup",
+    "scheduler.cpu": "Schedulers on a CPU",
+    "scheduler.cpu_wait": "Schedulers waiting for a CPU",
     "cgroup.memory": "Memory of its cgroup",
     "cgroup.limit": "Memory limit of its cgroup",
-    "processes.limit": "Limit of processes",
     "atoms.limit": "Limit of atoms",
 }
+_WAITS = re.compile(r"(gen|gen_server|gen_statem|proc_lib|timer):|(GenServer|Task|Process)\.")
+_LARGE_LOAD = 20
 _SCHEDULER_KINDS = {"dirty_cpu": " (dirty CPU)", "dirty_io": " (dirty I/O)"}
 
 
@@ -70,8 +74,11 @@ def table_title(labels: _Labels) -> str:
 
 
 def whereabouts(event: Event) -> str:
-    """Its innermost Erlang function with the line, or nothing."""
-    frame = next((it for it in event.stack if it.kind == "beam"), None)
+    """Its innermost Erlang function with the line, or nothing. What only waits is passed over."""
+    frames = [it for it in event.stack if it.kind == "beam"]
+    frame = next(
+        (it for it in frames if not _WAITS.match(it.function)), frames[0] if frames else None
+    )
     if frame is None:
         return ""
     return f"{frame.function} ({place(frame)})" if place(frame) else frame.function
@@ -124,6 +131,11 @@ def _kept_process(event: Event) -> str:
         figures.append(size_text(size))
     held = f", with {' and '.join(figures)}" if figures else ""
     return f"{process_title(event.labels)} was {status}{_in(event)}{held}"
+
+
+def is_large_load(event: Event) -> bool:
+    """As when a node boots, or starts an application."""
+    return event.kind == "code_load" and (number_in(event, "beamprof.modules") or 0) >= _LARGE_LOAD
 
 
 def number_in(event: Event, key: str) -> int | None:

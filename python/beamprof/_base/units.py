@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9}
 _BYTES |= {"kib": 2**10, "mib": 2**20, "gib": 2**30}
 

@@ -1,4 +1,4 @@
-"""The memory limit that the kernel holds a process to."""
+"""The memory limit that the kernel holds a process to, and its count of kills for memory."""
 
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -15,6 +15,7 @@ class _Version(NamedTuple):
     limit: str
     usage: str
     file_cache: tuple[str, str]
+    events: str
 
 
 _VERSION_1 = _Version(
@@ -22,20 +23,48 @@ _VERSION_1 = _Version(
     "memory.limit_in_bytes",
     "memory.usage_in_bytes",
     ("total_active_file", "total_inactive_file"),
+    "memory.oom_control",
 )
 _VERSION_2 = _Version(
-    "sys/fs/cgroup", "memory.max", "memory.current", ("active_file", "inactive_file")
+    "sys/fs/cgroup",
+    "memory.max",
+    "memory.current",
+    ("active_file", "inactive_file"),
+    "memory.events",
 )
 
 
 def memory_limit(pid: int, root: Path = Path("/")) -> MemoryLimit | None:
     """``None`` if there is none, or it cannot be read."""
+    limits = [it for version, groups in _groups(pid, root) for it in _limits(groups, version)]
+    return min(limits, key=lambda it: it.limit_bytes - it.used_bytes, default=None)
+
+
+def kill_counters(pid: int, root: Path = Path("/")) -> list[Path]:
+    """The files that would count its kill: its own cgroup's, the next wider, and the machine's."""
+    counters = [
+        group / version.events
+        for version, groups in _groups(pid, root)
+        # Version 1 counts a kill only in the victim's own group.
+        for group in groups[: 1 if version is _VERSION_1 else 2]
+    ]
+    return [it for it in (*counters, root / "proc/vmstat") if kills(it) is not None]
+
+
+def kills(counter: Path) -> int | None:
+    try:
+        return int(_read(counter).partition("oom_kill ")[2].split()[0])
+    except (OSError, ValueError, IndexError):
+        return None
+
+
+def _groups(pid: int, root: Path) -> Iterator[tuple[_Version, list[Path]]]:
+    """The directory of its group, and those above it."""
     process = root / "proc" / str(pid)
     try:
         lines = (process / "cgroup").read_text(errors="surrogateescape").splitlines()
     except OSError:
-        return None
-    limits: list[MemoryLimit] = []
+        return
     for _, controllers, path in (line.split(":", 2) for line in lines if line.count(":") >= 2):
         if controllers and "memory" not in controllers.split(","):
             continue
@@ -46,22 +75,21 @@ def memory_limit(pid: int, root: Path = Path("/")) -> MemoryLimit | None:
         else:
             # From another container its group cannot be seen, but it sees its own as the root.
             directories = [process / "root" / version.mount]
-        limits += _limits(directories, version)
-    return min(limits, key=lambda it: it.limit_bytes - it.used_bytes, default=None)
+        yield version, directories
 
 
 def _limits(directories: list[Path], version: _Version) -> Iterator[MemoryLimit]:
     for directory in directories:
         try:
-            limit = int(_read(directory / version.limit))
+            if (limit := int(_read(directory / version.limit))) >= _NO_LIMIT:
+                continue
             used = int(_read(directory / version.usage))
             counters = dict(line.split() for line in _read(directory / "memory.stat").splitlines())
             cache = sum(int(counters.get(name, 0)) for name in version.file_cache)
         except (OSError, ValueError):
             # Version 2 writes "max", and its root has no such files.
             continue
-        if limit < _NO_LIMIT:
-            yield MemoryLimit(limit_bytes=limit, used_bytes=max(used - cache, 0))
+        yield MemoryLimit(limit_bytes=limit, used_bytes=max(used - cache, 0))
 
 
 def _read(path: Path) -> str:

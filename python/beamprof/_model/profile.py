@@ -123,14 +123,7 @@ class Profile:
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Profile:
         """Read a pprof file, gzipped or not, of up to 256 MiB once inflated."""
-        try:
-            return profile_of(Tables.load(path))
-        except OSError as error:
-            error.strerror = os.strerror(error.errno or 0)
-            cause = why_not(path, error, "Give the path of a saved profile that this user may read")
-        except InputError as error:
-            cause = str(error)
-        raise InputError(f"cannot read {os.fspath(path)!r}: {cause}")
+        return profile_of(load_tables(path))
 
     @staticmethod
     def merge(profiles: Iterable[Profile]) -> Profile:
@@ -193,6 +186,17 @@ class Profile:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the profile atomically, in the format that the ending of ``path`` names."""
         formats.SAVERS[formats.ending_of(path)](self, path)
+
+
+def load_tables(path: str | os.PathLike[str]) -> Tables:
+    try:
+        return Tables.load(path)
+    except OSError as error:
+        error.strerror = os.strerror(error.errno or 0)
+        cause = why_not(path, error, "Give the path of a saved profile that this user may read")
+    except InputError as error:
+        cause = str(error)
+    raise InputError(f"cannot read {os.fspath(path)!r}: {cause}")
 
 
 def tables_of(profile: Profile) -> Tables:

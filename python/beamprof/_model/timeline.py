@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -59,7 +59,7 @@ def timeline_of(tables: Tables) -> Timeline:
     return Timeline(
         spans=tuple(Span(**it) for it in raw.get("spans", ())) or (whole,),
         events=tuple(
-            Event(**{**it, "stack": tuple(map(_frame, it["stack"]))})
+            Event(**{**it, "stack": tuple(map(frame_of, it["stack"]))})
             for it in raw.get("events", ())
         ),
         gauges=tuple(
@@ -69,7 +69,37 @@ def timeline_of(tables: Tables) -> Timeline:
     )
 
 
-def _frame(raw: dict[str, Any]) -> Frame:
+def with_more(tables: Tables, events: Iterable[Event], gauges: Iterable[Gauge]) -> Tables:
+    return _with(tables, json.loads(tables.timeline or "{}"), events, gauges)
+
+
+def with_only(tables: Tables, events: Iterable[Event], gauges: Iterable[Gauge]) -> Tables:
+    spans = json.loads(tables.timeline or "{}").get("spans", [])
+    return _with(tables, {"spans": spans}, events, gauges)
+
+
+def _with(
+    tables: Tables, raw: dict[str, Any], events: Iterable[Event], gauges: Iterable[Gauge]
+) -> Tables:
+    raw.setdefault("events", []).extend(
+        {**_members(it), "stack": list(map(_raw_frame, it.stack))} for it in events
+    )
+    raw.setdefault("gauges", []).extend(map(_members, gauges))
+    return tables.with_timeline(json.dumps(raw))
+
+
+def _members(record: Event | Gauge | Frame) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in record.__slots__}
+
+
+def _raw_frame(frame: Frame) -> dict[str, Any]:
+    raw = _members(frame)
+    known = raw.pop("binary") or "", raw.pop("build_id"), raw.pop("binary_hash")
+    binary = dict(zip(("path", "build_id", "hash"), known, strict=True))
+    return {**raw, "binary": binary if any(known) else None}
+
+
+def frame_of(raw: dict[str, Any]) -> Frame:
     binary = raw.pop("binary") or {}
     return Frame(
         **raw,

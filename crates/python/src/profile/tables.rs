@@ -107,6 +107,11 @@ impl Tables {
     }
 
     #[getter]
+    fn end_ns(&self) -> u64 {
+        self.0.spans().last().map_or(0, |it| it.end_ns)
+    }
+
+    #[getter]
     fn has_gaps(&self) -> bool {
         self.0.spans().len() > 1
     }

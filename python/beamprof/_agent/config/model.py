@@ -49,6 +49,12 @@ class Config:
     output_max_size: int = _setting(
         10**9, values.size, "SIZE", "the oldest files are removed to stay within this"
     )
+    output_max_age: float | None = _setting(
+        None, values.age, "TIME", "files are removed when they are older than this, such as 7d"
+    )
+    record_state: bool = _setting(
+        True, values.boolean, "BOOL", "keep memory, mailboxes, exits and more in the files"
+    )
 
     otlp_endpoint: str | None = _setting(
         None, values.endpoint, "URL", "send OTLP to this receiver, such as http://localhost:4318"

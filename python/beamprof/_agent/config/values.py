@@ -43,16 +43,20 @@ def whole_number(lowest: int, highest: int) -> Parser:
     return parse
 
 
-def duration(shortest: float) -> Parser:
+def duration(shortest: float, longest: float = LONGEST_SECONDS) -> Parser:
     def parse(value: object) -> float:
         seconds = units.seconds(value)
         if seconds is None:
             raise ValueError(f"must be a duration such as 10, 500ms, 10s or 2m, not {value!r}")
-        if not shortest <= seconds <= LONGEST_SECONDS:
-            raise ValueError(f"must be from {shortest:g}s to 24h, not {value!r}")
+        if not shortest <= seconds <= longest:
+            limit = "24h" if longest == LONGEST_SECONDS else f"{longest / LONGEST_SECONDS:g}d"
+            raise ValueError(f"must be from {shortest:g}s to {limit}, not {value!r}")
         return seconds
 
     return parse
+
+
+age = duration(1, 3650 * LONGEST_SECONDS)
 
 
 def size(value: object) -> int:

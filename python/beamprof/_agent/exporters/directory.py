@@ -12,23 +12,27 @@ from pathlib import Path
 from beamprof._agent.config import sources, values
 from beamprof._base.errors import ExportError, OutputError
 from beamprof._base.paths import why_not
-from beamprof._formats import files, pprof
+from beamprof._formats import archive, files, pprof
 from beamprof._model.profile import Profile
 
-# No other file is ever removed, not even one that `beamprof record` wrote.
-_OURS = re.compile(r"beamprof-\d{8}T\d{6}\.\d{3}Z(_\d+)?\.pb\.gz")
 _DRAFT = re.compile(r"\.beamprof-[0-9a-f]{16}\.tmp")
 _DRAFT_LIFETIME_SECONDS = 600
 
 
 class DirectoryExporter:
-    """Writes each profile to a file, and removes the oldest to stay within ``max_size`` bytes."""
+    """Writes each profile to a file, and removes the oldest to stay within ``max_size`` bytes.
+
+    :param max_age: in seconds. Older files are removed whenever one is written.
+    """
 
     name = "directory"
 
-    def __init__(self, path: str | os.PathLike[str], *, max_size: int = 10**9) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], *, max_size: int = 10**9, max_age: float | None = None
+    ) -> None:
         self._directory: Path = sources.parsed(values.path, path, "path")
         self._max_size: int = sources.parsed(values.size, max_size, "max_size")
+        self._max_age = None if max_age is None else sources.parsed(values.age, max_age, "max_age")
         # Oldest first. There can be 100,000 files, too many to look at for each new one.
         self._sizes: dict[str, int] = {}
         self._changed_at: int | None = None
@@ -62,8 +66,12 @@ class DirectoryExporter:
         if self._directory.stat().st_mtime_ns != self._changed_at:
             self._scan()
         excess = sum(self._sizes.values()) + needed - self._max_size
-        while excess > 0:
-            oldest = next(iter(self._sizes))
+        too_old = (
+            ""
+            if self._max_age is None
+            else archive.stem_at(time.time_ns() - int(self._max_age * 1e9))
+        )
+        while (oldest := next(iter(self._sizes), None)) and (excess > 0 or oldest < too_old):
             (self._directory / oldest).unlink(missing_ok=True)
             excess -= self._sizes.pop(oldest)
 
@@ -71,14 +79,14 @@ class DirectoryExporter:
         self._sizes = {}
         for path in sorted(self._directory.iterdir()):
             with contextlib.suppress(FileNotFoundError):
-                if _OURS.fullmatch(path.name) and path.is_file():
+                # No other file is ever removed, not even one that `beamprof record` wrote.
+                if archive.NAME.fullmatch(path.name) and path.is_file():
                     self._sizes[path.name] = path.lstat().st_size
                 elif _DRAFT.fullmatch(path.name) and _is_abandoned(path):
                     path.unlink()
 
     def _new_name(self, profile: Profile) -> str:
-        seconds, milliseconds = divmod(profile.start_ns // 10**6, 1000)
-        stem = time.strftime(f"beamprof-%Y%m%dT%H%M%S.{milliseconds:03}Z", time.gmtime(seconds))
+        stem = archive.stem_at(profile.start_ns)
         suffixes = itertools.chain([""], (f"_{number}" for number in itertools.count(2)))
         names = (f"{stem}{suffix}.pb.gz" for suffix in suffixes)
         return next(name for name in names if not os.path.lexists(self._directory / name))

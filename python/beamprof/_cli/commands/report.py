@@ -3,26 +3,35 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 
+from beamprof._analysis.account import Account
 from beamprof._base.errors import InputError
 from beamprof._cli import arguments, console, saved
 from beamprof._formats import files
 from beamprof._model.formats import ending_of
-from beamprof._model.profile import Profile, profile_of, tables_of
-from beamprof._native import Merger
-from beamprof._reports import text
+from beamprof._model.profile import tables_of
+from beamprof._reports import profile_json, text
 
-_FORMATS_WITH_TIMES = (".pb.gz", ".otlp.pb")
+_FORMATS_WITH_TIMES = (".pb.gz", ".otlp.pb", ".html")
 
 
 def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
     parser = commands.add_parser(
         "report",
-        help="summarize, convert, merge or filter saved profiles",
-        description="Summarize or convert saved profiles. Several are merged into one.",
+        help="say what happened in saved profiles, or convert, merge or filter them",
+        description="Summarize or convert saved profiles. Several are merged into one. "
+        "For the agent's directory, say what happened and when.",
         allow_abbrev=False,
     )
-    parser.add_argument("files", nargs="+", metavar="FILE", help="a pprof file, gzipped or not")
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="a pprof file, gzipped or not, or a directory of them",
+    )
+    parser.add_argument("--json", action="store_true", help="print all of it as one line of JSON")
+    saved.add_window(parser)
     saved.add_options(parser, files.ENDINGS)
 
 
@@ -31,7 +40,10 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
     for path in options.output:
         files.check(path)
     keeps_times = any(ending_of(path) in _FORMATS_WITH_TIMES for path in options.output)
-    merged = _merged(options.files, keeps_times)
+    recorded = saved.window(
+        options.files, options.since, options.until, options.node, keeps_times=keeps_times
+    )
+    merged = recorded.profile
     profile = saved.narrow(merged, options)
     if tables_of(merged).total and not tables_of(profile).total:
         raise InputError(saved.nothing_matches(options))
@@ -42,20 +54,9 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
     for path in options.output:
         profile.save(path)
         console.say(f"wrote {path}")
-    return 0 if options.output or console.show(text.encode(profile)) else 1
-
-
-def _merged(paths: list[str], keeps_times: bool) -> Profile:
-    """One file is in memory at a time. Without times, the result grows only with new stacks."""
-    if len(paths) == 1:
-        return saved.load(paths[0])
-    merger, said = Merger(keeps_times=keeps_times), set[str]()
-    for path in paths:
-        profile = saved.load(path)
-        said.update(profile.warnings)
-        merger.add(tables_of(profile))
-    merged = profile_of(merger.finish())
-    for warning in merged.warnings:
-        if warning not in said:
-            console.say(warning)
-    return merged
+    if options.output and not options.json:
+        return 0
+    before = recorded.before and saved.narrow(recorded.before, options)
+    account = Account(replace(recorded, profile=profile, before=before))
+    encode = profile_json.encode if options.json else text.encode_account
+    return 0 if console.show(encode(account)) else 1

@@ -7,14 +7,21 @@ from typing import TYPE_CHECKING
 
 from beamprof._base.text import printable
 from beamprof._model.profile import Profile
-from beamprof._reports.text import changes, summary
+from beamprof._reports.text import changes, history, summary
 
 if TYPE_CHECKING:
+    from beamprof._analysis.account import Account
     from beamprof._analysis.comparison import Comparison
 
 
 def encode(profile: Profile) -> str:
     return _joined(summary.lines(profile))
+
+
+def encode_account(account: Account) -> str:
+    if not account.is_history:
+        return encode(account.profile)
+    return _joined([*history.lines(account), *summary.lines(account.profile)])
 
 
 def encode_comparison(comparison: Comparison) -> str:

@@ -1,0 +1,1 @@
+"""The state of each VM, which the agent records beside its stacks."""

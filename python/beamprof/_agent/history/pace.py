@@ -1,0 +1,25 @@
+"""Keeps recurring work within a share of the CPU."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+
+class Pace:
+    """Earns ``allowance_ns`` at each turn, and pays for work with the CPU time that it took.
+
+    Work that costs more than that is done less often, so a larger VM does not cost more. It is
+    told how much it may spend, in case it can stop halfway.
+    """
+
+    def __init__(self, work: Callable[[int], object], allowance_ns: int, savings_ns: int) -> None:
+        self._work, self._allowance_ns, self._savings_ns = work, allowance_ns, savings_ns
+        self._credit_ns = savings_ns
+
+    def take_turn(self) -> None:
+        self._credit_ns = min(self._credit_ns + self._allowance_ns, self._savings_ns)
+        if self._credit_ns > 0:
+            started = time.thread_time_ns()
+            self._work(self._credit_ns)
+            self._credit_ns -= time.thread_time_ns() - started
