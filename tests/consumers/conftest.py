@@ -4,7 +4,7 @@ from support import browser, profiles
 
 @pytest.fixture(scope="module")
 def chromium():
-    with browser.chromium() as started:
+    with browser.started("chromium") as started:
         yield started
 
 

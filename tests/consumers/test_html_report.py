@@ -8,7 +8,7 @@ from collections import Counter
 import beamprof
 import pytest
 from support import browser, builds, cli, profiles
-from support.browser import click_box, color_at, rows
+from support.browser import click_box, color_at, details, expected, listed, rows
 from support.profiles import made_up
 from support.stacks import count, within
 
@@ -26,27 +26,6 @@ def page(chromium, report):
         yield opened
 
 
-def details(page):
-    """The function, and its total and own samples."""
-    numbers = re.findall(r"(?:Total|Self) \S+ · ([\d,]+) sample", page.inner_text("#details"))
-    return page.inner_text("#details h2"), *(int(it.replace(",", "")) for it in numbers)
-
-
-def listed(page):
-    """Own and total samples by function."""
-    read = "rows => rows.map(({cells}) => [cells[2].textContent, cells[0].title, cells[1].title])"
-    return {
-        name: tuple(int(re.sub(r"\D", "", it)) for it in both)
-        for name, *both in page.locator("#functions tbody tr").evaluate_all(read)
-    }
-
-
-def expected(profile, kinds=("beam",)):
-    names = {it.function for sample in profile.samples for it in sample.stack if it.kind in kinds}
-    top = profile.top(None, native="native" in kinds)
-    return {it.function: (it.own, it.total) for it in top if it.function in names}
-
-
 def below(profile, *path):
     """The samples of each function that the path from the root leads to."""
     found = Counter()
@@ -60,9 +39,11 @@ def below(profile, *path):
 def test_the_figures_are_those_of_the_profile(page, profile):
     total = profile.counters.samples
     assert page.inner_text("#showing") == f"{total:,} samples"
+    page.click("#show-facts")
     facts = dict(re.findall(r"(\w+)\n(.+)", page.inner_text("#facts dl")))
     assert (facts["Samples"], facts["Lost"]) == (f"{total:,}", f"{profile.counters.lost:,}")
     assert facts["Failed"].split()[0] == f"{sum(profile.counters.failed.values()):,}"
+    page.keyboard.press("Escape")
 
     assert listed(page) == expected(profile)
     by_name = {name: cells for *cells, name, _ in rows(page, "#functions")}
@@ -162,12 +143,12 @@ def test_the_keyboard_alone_zooms_inverts_folds_searches_and_filters(page, profi
         for function in top[:5]:
             assert details(page)[1] == function.own
             press("ArrowRight")
-        press("n")
+        press("Escape", "n")
 
     press("/", "l", "e", "a", "f", "/")
     assert list(listed(page)) == ["chain:leaf/1"]
     press("Escape")
-    tab_to("#processes")
+    tab_to("#processes tbody")
     press("ArrowDown", "Enter")
     assert " of " in page.inner_text("#showing")
     assert page.locator("#processes tr:nth-child(2).chosen:focus-within").count() == 1
@@ -190,7 +171,7 @@ def test_literals_are_explained_and_bytes_are_not_time(chromium, tmp_path):
     scans = made_up({("m:a/0",): 500}, mode="growth", labels={"beam.activity": "literals"})
     dataclasses.replace(scans, period_ns=4096).save(tmp_path / "report.html")
     with browser.opened(chromium, tmp_path / "report.html") as page:
-        assert "persistent_term:put/2" in page.inner_text("#activities .hint")
+        assert "persistent_term:put/2" in page.inner_text("#findings .hint")
         assert "500 samples · 2.0 MB" in page.inner_text("#details")
         assert not re.search(r"(?i)\btime\b|wall|cores", page.inner_text("body"))
 

@@ -8,7 +8,8 @@ use crate::tools;
 const SPEEDSCOPE: &str = "speedscope@1.25.0";
 
 pub fn install(sh: &Shell) -> Result<()> {
-    tools::need_programs(sh, &[("chromium", "chromium"), ("npm", "npm")])?;
+    let programs = ["chromium", "firefox-esr", "npm"];
+    tools::need_programs(sh, &programs.map(|it| (it, it)))?;
     tools::cached(sh, "speedscope", |directory| {
         sh.create_dir(directory)?;
         let install = cmd!(sh, "npm install --prefix {directory} {SPEEDSCOPE}");

@@ -19,11 +19,19 @@ from beamprof._formats import captions
 from beamprof._model.profile import Profile, tables_of
 from beamprof._reports import wording
 from beamprof._reports.page_data import PageData
+from beamprof._reports.page_timeline import timeline
 
 if TYPE_CHECKING:
     from beamprof._native import Tables
 
-_SCRIPTS = ("format.js", "model.js", "verdict.js", "graph.js", "side.js", "functions.js", "main.js")
+# Each uses only those before it while it loads.
+_SCRIPTS = (
+    *("format", "state", "elements", "choices"),
+    *("model", "sums", "boxes", "times", "verdict", "view"),
+    *("activities", "processes", "functions", "details", "layout", "graph"),
+    *("events", "lanes", "timeline", "header", "filters", "main"),
+)
+_STYLES = ("theme", "frame", "tables", "graph", "timeline")
 _VMS_LISTED = 4
 
 
@@ -41,6 +49,8 @@ def encode(profile: Profile) -> bytes:
         "title": _title(tables),
         "native": True,
         "hints": [" ".join(hint.sentences) for hint in hints(tables)],
+        "findings": [],
+        "timeline": timeline(tables, data),
     }
     return _page(data, [profile], particulars)
 
@@ -55,6 +65,7 @@ def encode_comparison(comparison: Comparison) -> bytes:
         "title": printable(" → ".join(name.rpartition("/")[2] for name in comparison.names)),
         "native": comparison.native,
         "hints": [],
+        "findings": [],
         "comparison": _verdicts(comparison),
     }
     return _page(data, profiles, particulars)
@@ -98,8 +109,8 @@ def _page(samples: PageData, profiles: list[Profile], particulars: dict[str, obj
         "recordings": [_recording(profile) for profile in profiles],
     }
     folder = resources.files("beamprof._reports") / "page"
-    script = "\n".join((folder / name).read_text("utf-8") for name in _SCRIPTS)
-    style = (folder / "report.css").read_text("utf-8")
+    script = "\n".join((folder / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
+    style = "\n".join((folder / f"{name}.css").read_text("utf-8") for name in _STYLES)
     page = Template((folder / "report.html").read_text("utf-8")).substitute(
         wording.of_unit(newest)._asdict(),
         style=style,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from beamprof._analysis import names
@@ -14,6 +15,13 @@ if TYPE_CHECKING:
 
 _Key = TypeVar("_Key", bound=Hashable)
 
+# The labels that the page filters by, under their names there. The first that a sample has counts.
+_LABELS = {
+    "application": ["beam.application"],
+    "supervisor": ["beam.process.supervisor"],
+    "waitingFor": ["beam.process.waiting_for_name", "beam.process.waiting_for"],
+}
+
 
 class _Numbered(dict[_Key, int], Generic[_Key]):
     """Gives each new key the next number."""
@@ -23,7 +31,7 @@ class _Numbered(dict[_Key, int], Generic[_Key]):
 
 
 class PageData:
-    """The page has no addresses, threads or times, so what differs only in those is listed once."""
+    """The page has no addresses or threads, so what differs only in those is listed once."""
 
     def __init__(self) -> None:
         self._groups: _Numbered[tuple[str, str]] = _Numbered()
@@ -34,7 +42,10 @@ class PageData:
         self._frames: _Numbered[tuple[int, int, int]] = _Numbered()
         self._stacks: _Numbered[tuple[int, ...]] = _Numbered()
         self._activities: _Numbered[tuple[str, bool]] = _Numbered()
-        self._samples: dict[tuple[int, int, int | None, int], list[int]] = {}
+        self._labels: _Numbered[tuple[tuple[str, str], ...]] = _Numbered()
+        self._samples: _Numbered[tuple[int, int, int | None, int, int]] = _Numbered()
+        self._counts: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0])
+        self.sample_of_row: list[int] = []
 
     def process(self, group: str, group_note: str = "", member: str = "") -> int:
         """The number of a row in the page's list of processes."""
@@ -54,16 +65,23 @@ class PageData:
         numbers = {
             it: self._activities[printable(it), is_judged] for it in dict.fromkeys(activities)
         }
+        label_sets = [self._labels[_shown(it)] for it in columns.label_sets()]
         rows = zip(
             self._row_stacks(columns),
             self._row_stacks(tables.columns("erlang")),
             activities,
+            columns.row_label_sets(),
             columns.row_counts(),
             strict=True,
         )
-        for row, (whole, in_erlang, activity, count) in enumerate(rows):
-            key = whole, in_erlang, process_of_row.get(row), numbers[activity]
-            self._samples.setdefault(key, [0, 0])[is_before] += count
+        for row, (whole, in_erlang, activity, labels, count) in enumerate(rows):
+            key = whole, in_erlang, process_of_row.get(row), numbers[activity], label_sets[labels]
+            self.sample_of_row.append(self._samples[key])
+            self._counts[self.sample_of_row[-1]][is_before] += count
+
+    def stack(self, frames: Iterable[Frame]) -> int:
+        """The number of a stack that is no sample's."""
+        return self._stacks[tuple(map(self._frame, frames))]
 
     def _row_stacks(self, columns: Columns) -> list[int]:
         frames = [self._frame(frame) for frame in frames_of(columns)]
@@ -85,8 +103,14 @@ class PageData:
             "activities": list(self._activities),
             "groups": list(self._groups),
             "processes": list(self._processes),
+            "labels": list(map(dict, self._labels)),
             "samples": [
-                (whole, process, activity, *counts, in_erlang)
-                for (whole, in_erlang, process, activity), counts in self._samples.items()
+                (whole, process, activity, *self._counts[number], in_erlang, labels)
+                for (whole, in_erlang, process, activity, labels), number in self._samples.items()
             ],
         }
+
+
+def _shown(labels: Mapping[str, str | int]) -> tuple[tuple[str, str], ...]:
+    found = {name: next(filter(None, map(labels.get, keys)), "") for name, keys in _LABELS.items()}
+    return tuple((name, printable(str(value))) for name, value in found.items() if value)

@@ -1,7 +1,4 @@
-// The table of functions, and the details of one.
-
-const FUNCTION_ROWS = 200;
-const DETAIL_ROWS = 6;
+// The table of functions.
 
 const LANGUAGES = {
   erlang: "Erlang",
@@ -16,6 +13,8 @@ const changeOf = (tally) => -rates(tally).change;
 const rateCell = (value) => element("td", "number", tenths(value));
 
 // A column that can be sorted by has `rank`, which gives numbers: the smaller, the further up.
+// Names break ties.
+const NAME_COLUMN = { name: "Function", className: "", rank: () => [] };
 const PROFILE_COLUMNS = [
   {
     name: "Self",
@@ -29,11 +28,11 @@ const PROFILE_COLUMNS = [
     rank: ({ own, total }) => [-total.count, -own.count],
     cell: (row, all) => shareCell(row.total.count, all.count),
   },
-  { name: "Function", className: "" },
+  NAME_COLUMN,
   {
     name: "Hottest line",
-    className: "last",
-    cell: (row) => element("td", "code muted", placeText(hottestLine(row))),
+    className: "line",
+    cell: (row) => element("td", "muted", ...placeText(hottestLine(row))),
   },
 ];
 const COMPARISON_COLUMNS = [
@@ -61,7 +60,7 @@ const COMPARISON_COLUMNS = [
     rank: (it) => [changeOf(it.total)],
     cell: (it) => changeCell(it.total),
   },
-  { name: "Function", className: "" },
+  NAME_COLUMN,
   {
     name: "Verdict",
     className: "verdict",
@@ -75,109 +74,72 @@ const COMPARISON_COLUMNS = [
 
 const languageSwatch = ({ language }) => swatch(`var(--${language})`);
 
-class FunctionTable {
-  #columns = isComparison ? COMPARISON_COLUMNS : PROFILE_COLUMNS;
-  #order = this.#columns.at(isComparison ? -1 : 0);
-  #rows = [];
-  #all = null;
-  #chosen = null;
+const placeText = (place) =>
+  placesOfWaits.has(place) ? withNote(code(place), "last marked line") : [code(place)];
 
-  constructor(choose) {
-    this.choose = choose;
-    const headings = this.#columns.map((column) => {
-      const label = column.rank ? element("button", "", column.name) : column.name;
-      column.heading = element("th", column.className, label);
-      if (column.rank) label.addEventListener("click", () => this.#sortBy(column));
-      return column.heading;
-    });
-    $("#functions thead").append(element("tr", "", ...headings));
-  }
+const COLUMNS = isComparison ? COMPARISON_COLUMNS : PROFILE_COLUMNS;
+const FIRST_ORDER = COLUMNS.at(isComparison ? -1 : 0);
 
-  get first() {
-    return this.#rows[0]?.function;
-  }
+const columnNamed = (name) => COLUMNS.find((it) => it.rank && it.name === name) ?? FIRST_ORDER;
 
-  show(rows, all, chosen) {
-    [this.#rows, this.#all, this.#chosen] = [rows, all, chosen];
-    this.#sortBy(this.#order);
-  }
+/** Samples without an Erlang function are listed among those with one, as [scheduler] or the like. */
+const isInErlangList = ({ function: { isBeam, isNative }, ownSamples }) =>
+  isBeam || (!isNative && ownSamples.length > 0);
 
-  #sortBy(column) {
-    this.#order.heading.removeAttribute("aria-sort");
-    this.#order = column;
-    column.heading.setAttribute("aria-sort", "descending");
-    for (const row of this.#rows) row.rank = column.rank(row);
-    this.#rows.sort(
-      (a, b) =>
-        a.rank.reduce((order, value, index) => order || value - b.rank[index], 0) ||
-        (a.function.name < b.function.name ? -1 : 1),
-    );
-    fillTable($("#functions tbody"), this.#rows.slice(0, FUNCTION_ROWS).map(this.#row, this));
-    const hidden = this.#rows.length - FUNCTION_ROWS;
-    const note = hidden > 0 ? `and ${whole(hidden)} more: search to find them` : "";
-    $("#functions .note").textContent = this.#rows.length ? note : "No functions";
-  }
-
-  #row(row) {
-    const called = row.function;
-    return choiceRow({
-      key: called.id,
-      label: [languageSwatch(called), element("span", "code", called.name)],
-      title: called.name,
-      isChosen: called === this.#chosen,
-      choose: () => this.choose(called === this.#chosen ? null : called),
-      cells: (button) => this.#columns.map((column) => column.cell?.(row, this.#all) ?? button),
-    });
-  }
-}
-
-function figures({ own, total }, all) {
-  const line = (name, tally) =>
-    element("p", "", element("span", "muted", `${name} `), figureInWords(tally, all));
-  return [line("Total", total), line("Self", own)];
-}
-
-function showDetails(about, scope, all) {
-  const panel = $("#details .scroll");
-  if (!about) return panel.replaceChildren();
-  const section = (heading, tallies) => {
-    const rows = tallies.slice(0, DETAIL_ROWS).map(([key, tally]) => {
-      const [name, note = ""] = key.split("\n");
-      const cell = element(
-        "td",
-        "",
-        element("span", "code", name),
-        " ",
-        element("small", "", note),
-      );
-      return element("tr", "", cell, figureCell(tally, all));
-    });
-    return rows.length ? [element("h3", "", heading), element("table", "", ...rows)] : [];
-  };
-  const { name, language } = about.function;
-  const hasOwnLines = about.lines.some(([line]) => !line.startsWith(FROM));
-  const lines = about.lines.map(([line, tally]) => [
-    hasOwnLines ? line : line.slice(FROM.length),
-    tally,
-  ]);
-  const linesHeading = hasOwnLines ? "Hottest lines, by total" : "Nearest lines in its callers";
-  panel.replaceChildren(
-    element("h2", "code", languageSwatch(about.function), name),
-    element("p", "muted", [LANGUAGES[language], scope, ...about.paths.slice(0, 1)].join(" · ")),
-    ...figures(about, all),
-    // Lines move between versions, so a comparison has none.
-    ...(isComparison ? [] : section(linesHeading, lines)),
-    ...section("Called from", about.callers),
-    ...section("In processes", about.owners),
+/** A search looks through both lists. */
+const sortedRows = onChange((rows, found, isOfNative, sort, isReversed) => {
+  const isListed = (row) =>
+    found ? found[row.function.id] : isOfNative ? row.function.isNative : isInErlangList(row);
+  const ranked = rows.filter(isListed).map((row) => ({ row, rank: columnNamed(sort).rank(row) }));
+  ranked.sort(
+    (a, b) =>
+      a.rank.reduce((order, value, index) => order || value - b.rank[index], 0) ||
+      (a.row.function.name < b.row.function.name ? -1 : 1),
   );
+  return (isReversed ? ranked.reverse() : ranked).map(({ row }) => row);
+});
+
+function columnHeading(column) {
+  const isSorted = column === columnNamed(state.sort);
+  const sort = () => choose(isSorted ? toggled("reversed") : { sort: column.name, reversed: "" });
+  const label = column.rank ? button(column.name, column.name, sort) : column.name;
+  const heading = element("th", column.className, label);
+  const rises = Boolean(state.reversed) !== (column === NAME_COLUMN);
+  if (isSorted) heading.setAttribute("aria-sort", rises ? "ascending" : "descending");
+  return heading;
 }
 
-function tooltipFor(box, all) {
-  if (!box.function) return [element("p", "", `all: ${figureInWords(box, all)}`)];
-  const about = box.describe();
-  return [
-    element("p", "code", languageSwatch(box.function), element("b", "", box.function.name)),
-    element("p", "code muted", about.lines[0]?.[0] ?? about.paths[0] ?? ""),
-    ...figures(about, all),
-  ];
+function functionRow(row, all, chosen) {
+  const { name } = row.function;
+  const isChosen = row.function === chosen;
+  return choiceRow({
+    key: name,
+    label: [languageSwatch(row.function), code(name)],
+    title: name,
+    isChosen,
+    change: () => ({ [functionKey()]: isChosen ? "" : name, ...NO_DETAILS }),
+    cells: (label) => COLUMNS.map((column) => column.cell?.(row, all) ?? label),
+  });
 }
+
+const functionScrolling = new Scrolling($("#functions .scroll"));
+
+const showFunctions = onChange((listed, all, chosen, found) => {
+  $("#list-erlang").setAttribute("aria-pressed", !found && !listsNative());
+  $("#list-native").setAttribute("aria-pressed", !found && listsNative());
+  const subject = [all, listsNative(), state.sort, state.reversed];
+  functionScrolling.show(subject, state.search.trim(), () => {
+    $("#functions thead tr").replaceChildren(...COLUMNS.map(columnHeading));
+    const rows = listed.slice(0, TABLE_ROWS).map((row) => functionRow(row, all, chosen));
+    fillList($("#functions tbody"), rows);
+    $("#functions .note").textContent = tableNote(listed.length, "No functions");
+  });
+});
+
+const showMatches = onChange((samples, all, found) => {
+  const hasMatch = ({ whole, erlang }) =>
+    found[functionIds[erlang[0]]] || whole.some((frame) => found[functionIds[frame]]);
+  const matches = found ? samples.filter(hasMatch) : [];
+  const words = matches.length ? figureInWords(Tally.of(matches), all) : "No match";
+  $("#matches").value = found ? words : "";
+});

@@ -1,127 +1,113 @@
 // The flame graph. The canvas is only as large as the window on it, however deep the stacks are.
 
 const ROW = 19;
-const NARROWEST = 0.75;
 const NARROWEST_WITH_TEXT = 34;
+const NARROWEST_MARK = 3;
 const PADDING = 4;
 
+/** A flag for each function, or null. */
+const markedFunctions = onChange((chosen, found) =>
+  chosen ? functions.map((it) => it === chosen) : found,
+);
+
 class Graph {
-  #view = $("#graph");
+  #window = $("#graph");
   #canvas = $("#graph canvas");
   #context = this.#canvas.getContext("2d");
+  #scrolling = new Scrolling(this.#window);
+  #layOut = onChange(layOut);
+  #markedParts = onChange((rows, isMarked) => isMarked && markedParts(rows, isMarked));
+  #tooltipFor = onChange((placed) => tooltipFor(placed, this.#view.all));
+  #view = null;
   #rows = [];
-  #width = 0;
-  #isMarked = null;
-  root = null;
-  zoomed = null;
-  selected = null;
+  #marks = null;
 
-  /** `listener` has `select(box)`, `zoom()` and `tooltip(box)`. */
-  constructor(listener) {
-    this.listener = listener;
-    new ResizeObserver(() => this.root && this.#layOut()).observe(this.#view);
-    this.#view.addEventListener("scroll", () => this.draw());
-    this.#view.addEventListener("keydown", (event) => this.#press(event));
+  constructor() {
+    new ResizeObserver(() => this.show(this.#view)).observe(this.#window);
+    this.#window.addEventListener("scroll", () => this.#paint());
+    this.#window.addEventListener("keydown", (event) => this.#press(event));
     this.#canvas.addEventListener("mousemove", (event) => this.#hover(event));
-    this.#canvas.addEventListener("mouseleave", () => ($("#tooltip").hidden = true));
-    this.#canvas.addEventListener("click", (event) => {
-      const box = this.#boxAt(event);
-      if (box) this.zoom(box);
-      $("#tooltip").hidden = true;
-    });
+    this.#canvas.addEventListener("mouseleave", hideTooltip);
+    this.#canvas.addEventListener("click", (event) => this.#zoomTo(this.#placeAt(event)));
   }
 
-  /** The zoom is kept where the new graph has the same path. */
-  show(root, keepsZoom) {
-    this.zoomed = keepsZoom && this.zoomed ? root.follow(this.zoomed) : root;
-    this.root = root;
-    this.selected = null;
+  show(view) {
+    const { samples, root, zoomed, skipped, frame } = view;
+    const before = this.#view;
+    this.#view = view;
+    this.#rows = this.#layOut(zoomed, skipped, $("#graph-extent").clientWidth);
+    this.#marks = this.#markedParts(this.#rows, markedFunctions(view.function, view.found));
     $("#empty").hidden = root.size > 0;
-    this.#layOut();
-    this.listener.zoom();
+    const variant = JSON.stringify([root.view, state.search, view.function?.id]);
+    const isNew = this.#scrolling.show([samples], variant, () => {
+      const height = Math.max(this.#rows.length * ROW, this.#window.clientHeight);
+      $("#graph-extent").style.height = `${height}px`;
+    });
+    const isSameGraph = root === before?.root;
+    if (isNew || (isSameGraph && zoomed !== before.zoomed)) this.#reveal(zoomed.depth);
+    if (isNew && this.#marks?.size) this.#revealWidestMark();
+    if (isSameGraph && frame && frame !== before.frame) this.#reveal(frame.depth);
+    this.#paint();
   }
 
-  zoom(box) {
-    this.zoomed = box;
-    this.#layOut();
-    this.#select(box);
-    this.listener.zoom();
+  #reveal(depth) {
+    const lowest = (depth + 3) * ROW - this.#window.clientHeight;
+    this.#window.scrollTop = Math.min(Math.max(this.#window.scrollTop, lowest), (depth - 1) * ROW);
   }
 
-  /** Dims all but the functions that pass the test, and scrolls to the widest of those. */
-  mark(isMarked) {
-    this.#isMarked = isMarked;
-    const marked = isMarked ? this.#rows.flat().filter((it) => isMarked(it.box.function)) : [];
-    if (marked.length) this.#reveal(marked.reduce((a, b) => (b.width > a.width ? b : a)).box);
-    this.draw();
+  #revealWidestMark() {
+    const widthOf = ([placed, part]) => placed.width * part;
+    const [widest] = [...this.#marks].reduce((a, b) => (widthOf(b) > widthOf(a) ? b : a));
+    this.#reveal(depthOf(widest));
   }
 
-  #layOut() {
-    this.#width = $("#graph-extent").clientWidth;
-    const scale = this.#width / this.zoomed.size;
-    const rows = [];
-    for (let box = this.zoomed; box?.size; box = box.parent) {
-      rows[box.depth] = [{ box, left: 0, width: this.#width }];
+  #paint() {
+    // Firefox scrolls by parts of a pixel, which would blur the rows.
+    const [height, top] = [this.#window.clientHeight, Math.round(this.#window.scrollTop)];
+    const context = blankCanvas(this.#canvas, $("#graph-extent").clientWidth, height);
+    const theme = currentTheme();
+    Object.assign(context, { font: `11.5px ${theme("mono")}`, textBaseline: "middle" });
+    const places = this.#rows.slice(Math.floor(top / ROW), Math.ceil((top + height) / ROW)).flat();
+    const topOf = (placed) => depthOf(placed) * ROW - top;
+    for (const placed of places) this.#paintBox(placed, topOf(placed), theme);
+    Object.assign(context, { globalAlpha: 1, fillStyle: theme("match") });
+    for (const [placed, part] of this.#marks ?? []) {
+      // A box's own samples are at its right, after its children.
+      const width = Math.max(part * placed.width - 1, NARROWEST_MARK);
+      const left = Math.max(placed.left + placed.width - 1 - width, 0);
+      context.fillRect(left, topOf(placed), width, ROW - 1);
+      // Along the upper edge, also those that are scrolled out of sight.
+      context.fillRect(left, 0, width, NARROWEST_MARK);
     }
-    // Depth first, so that a box's samples are still in the CPU's cache for its children.
-    const pending = rows.slice(-1).flat();
-    while (pending.length) {
-      const placed = pending.pop();
-      if (placed.box !== this.zoomed) (rows[placed.box.depth] ??= []).push(placed);
-      const children = [];
-      let { left } = placed;
-      for (const box of placed.box.children) {
-        const width = box.size * scale;
-        if (width < NARROWEST) break;
-        children.push({ box, left, width });
-        left += width;
-      }
-      pending.push(...children.reverse());
-    }
-    this.#rows = rows;
-    $("#graph-extent").style.height = `${Math.max(rows.length * ROW, this.#view.clientHeight)}px`;
-    this.draw();
+    for (const placed of places) this.#paintLabel(placed, topOf(placed), theme);
   }
 
-  draw() {
-    const [context, height, top] = [this.#context, this.#view.clientHeight, this.#view.scrollTop];
-    const size = { width: this.#width, height };
-    for (const [side, length] of Object.entries(size)) {
-      this.#canvas[side] = Math.round(length * devicePixelRatio);
-      this.#canvas.style[side] = `${length}px`;
-    }
-    context.scale(devicePixelRatio, devicePixelRatio);
-    const style = getComputedStyle(document.documentElement);
-    const known = {};
-    const theme = (name) => (known[name] ??= style.getPropertyValue(`--${name}`));
-    context.font = `11.5px ${theme("mono")}`;
-    context.textBaseline = "middle";
-    for (const row of this.#rows.slice(Math.floor(top / ROW), Math.ceil((top + height) / ROW))) {
-      for (const placed of row) this.#drawBox(placed, placed.box.depth * ROW - top, theme);
-    }
+  #isDimmed(placed) {
+    return this.#marks ? !this.#marks.has(placed) : depthOf(placed) < this.#view.zoomed.depth;
   }
 
-  #drawBox({ box, left, width }, top, theme) {
-    const context = this.#context;
-    const isDimmed = this.#isMarked ? !this.#isMarked(box.function) : box.depth < this.zoomed.depth;
-    const [color, strength] = colorOf(box);
+  #paintBox(placed, top, theme) {
+    const [context, { box, narrow, left, width }] = [this.#context, placed];
+    const [color, strength] = narrow ? ["marker", 1] : colorOf(box);
     const inner = width > 3 ? width - 1 : width;
-    context.globalAlpha = isDimmed ? 0.25 : strength;
+    context.globalAlpha = this.#marks || this.#isDimmed(placed) ? 0.25 : strength;
     context.fillStyle = theme(color);
-    if (width < NARROWEST_WITH_TEXT) {
-      context.fillRect(left, top, inner, ROW - 1);
-    } else {
-      context.beginPath();
-      context.roundRect(left, top, inner, ROW - 1, 2);
-      context.fill();
-      context.globalAlpha = isDimmed ? 0.6 : 1;
-      const label = this.#fitted(box.function?.name ?? "all", inner - 2 * PADDING);
+    context.beginPath();
+    context.roundRect(left, top, inner, ROW - 1, width < NARROWEST_WITH_TEXT ? 0 : 2);
+    context.fill();
+  }
+
+  #paintLabel(placed, top, theme) {
+    const [context, { box, narrow, left, width }] = [this.#context, placed];
+    if (width >= NARROWEST_WITH_TEXT) {
+      const name = narrow ? plural(narrow.length, "narrow frame") : (box.function?.name ?? "all");
+      context.globalAlpha = this.#isDimmed(placed) ? 0.6 : 1;
       context.fillStyle = theme("frame-text");
-      context.fillText(label, left + PADDING, top + ROW / 2);
+      context.fillText(this.#fitted(name, width - 1 - 2 * PADDING), left + PADDING, top + ROW / 2);
     }
-    if (box === this.selected) {
+    if (box === this.#view.frame && !narrow) {
       Object.assign(context, { globalAlpha: 1, lineWidth: 2, strokeStyle: theme("text") });
-      context.strokeRect(left + 1, top + 1, Math.max(inner - 2, 1), ROW - 3);
+      context.strokeRect(left + 1, top + 1, Math.max(width - 3, 1), ROW - 3);
     }
   }
 
@@ -141,52 +127,44 @@ class Graph {
     return `${text}…`;
   }
 
-  #boxAt({ offsetX, offsetY }) {
-    const row = this.#rows[Math.floor((offsetY + this.#view.scrollTop) / ROW)];
-    return row?.find(({ left, width }) => left <= offsetX && offsetX < left + width)?.box;
+  #placeAt({ offsetX, offsetY }) {
+    const row = this.#rows[Math.floor((offsetY + this.#window.scrollTop) / ROW)];
+    return row?.find(({ left, width }) => left <= offsetX && offsetX < left + width);
   }
 
   #hover(event) {
-    const [box, tooltip] = [this.#boxAt(event), $("#tooltip")];
-    this.#canvas.style.cursor = box ? "pointer" : "";
-    tooltip.hidden = !box;
-    if (!box) return;
-    if (tooltip.box !== box) tooltip.replaceChildren(...this.listener.tooltip(box));
-    tooltip.box = box;
-    tooltip.style.left = "0";
-    const left = Math.min(event.clientX + 12, innerWidth - tooltip.offsetWidth - 8);
-    Object.assign(tooltip.style, { left: `${left}px`, top: `${event.clientY + 16}px` });
+    const placed = this.#placeAt(event);
+    this.#canvas.style.cursor = placed ? "pointer" : "";
+    if (placed) showTooltip(event, this.#tooltipFor(placed));
+    else hideTooltip();
+  }
+
+  #zoomTo(placed) {
+    if (!placed) return;
+    const { box, narrow } = placed;
+    const skipped = narrow ? box.children.length - narrow.length : 0;
+    const zoom = skipped ? `${box.path}~${skipped}` : box.path;
+    choose({ [zoomKey()]: zoom, [frameKey()]: box.path, event: "" });
   }
 
   #press(event) {
-    const box = this.selected ?? this.zoomed;
-    const row = (this.#rows[box.depth] ?? []).map((placed) => placed.box);
-    const below = this.#rows[box.depth + 1]?.find((placed) => placed.box.parent === box);
+    const box = this.#view.frame ?? this.#view.zoomed;
+    const boxesAt = (depth) => (this.#rows[depth] ?? []).flatMap((it) => (it.narrow ? [] : it.box));
+    const row = boxesAt(box.depth);
     const moves = {
       ArrowUp: box.parent,
-      ArrowDown: below?.box,
+      ArrowDown: boxesAt(box.depth + 1).find((it) => it.parent === box),
       ArrowLeft: row[row.indexOf(box) - 1],
       ArrowRight: row[row.indexOf(box) + 1],
     };
-    if (event.key === "Enter") this.zoom(box);
-    else if (event.key in moves) this.#select(moves[event.key] ?? box);
-    else return;
+    if (event.key === "Enter") this.#zoomTo({ box });
+    else if (event.altKey || !(event.key in moves)) return;
+    else choose({ [frameKey()]: (moves[event.key] ?? box).path, event: "" }, "frame");
     event.preventDefault();
   }
-
-  #select(box) {
-    this.selected = box;
-    this.#reveal(box);
-    this.listener.select(box);
-    this.draw();
-  }
-
-  #reveal({ depth }) {
-    const view = this.#view;
-    const lowest = (depth + 3) * ROW - view.clientHeight;
-    view.scrollTop = Math.min(Math.max(view.scrollTop, lowest), (depth - 1) * ROW);
-  }
 }
+
+const depthOf = ({ box, narrow }) => box.depth + (narrow ? 1 : 0);
 
 /** The name of a colour, and how strongly to apply it. */
 function colorOf(box) {
