@@ -42,7 +42,7 @@ def steady(cores, seconds=120):
             gauge("process.mailbox", [0, 0, 3000, 9000, 8000, 0], name="mailer"),
             *("mailbox", 4, "mailbox of mailer grew from 0 to 9,000 messages within 4 seconds"),
         ),
-        (gauge("process.mailbox", [50_000], name="a"), "mailbox", 0, "from the start"),
+        (gauge("process.mailbox", [50_000], name="a"), "mailbox", 0, "already high"),
         (
             gauge("table.memory", [MB, MB, MB, *range(2 * MB, 42 * MB, MB)], name="sessions"),
             *("memory", 6, "ETS table sessions grew from 1.0 MB to 41.0 MB"),
@@ -74,6 +74,12 @@ def test_each_cause_and_what_only_looks_like_it(part, kind, second, words):
 def test_hours_of_steady_load_have_no_spike(cores):
     seconds = round(60_000 / RATE / max(cores, 0.1))
     assert found(steady(cores, seconds), seconds=seconds) == []
+
+
+@pytest.mark.parametrize("seconds", range(2, 9))
+def test_a_short_look_at_a_busy_process_has_no_spike(seconds):
+    busy = work("web", "web:serve/1", 0.9, seconds + 0.9, 4)
+    assert found(busy, start=0.9, seconds=seconds) == []
 
 
 def test_a_regular_job_is_no_spike_unless_it_takes_far_longer():

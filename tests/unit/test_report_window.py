@@ -148,11 +148,23 @@ def test_what_did_not_run_before_is_a_finding(directory, report):
     assert report(directory, "--since", "04:11", "--json")["findings"] == []
 
 
+def test_a_tight_window_still_has_the_spike_and_the_jump(report, tmp_path):
+    table = gauge("table.memory", [10**6] * 3 + [10**8] * 9, name="sessions")
+    write(tmp_path, night(work("job", "job:sum/1", 5.5, 7.5), table, seconds=20))
+    found = report(tmp_path, "--since", "04:00:05", "--until", "04:00:09", "--json")["findings"]
+    assert [(it["kind"], it["time_ns"]) for it in found] == [
+        ("new_work", at(5.5)),
+        ("memory", at(6)),
+    ]
+
+
 def test_a_window_without_data_gives_the_range(directory, report):
     for times in (["--since", "05:00"], ["--since", "04:06", "--until", "04:08"]):
         report(directory, *times, status=1)
         assert "runs from 2026-12-26 04:00:00 to 04:15:00 CET" in report.said
     assert "with a gap then" in report.said
+    report(directory, "--until", "-9999w", status=1)
+    assert "nothing was recorded before 1970" in report.said
 
 
 def test_a_node_is_chosen_by_name(directory, report):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from beamprof._analysis.findings import history, spikes
 from beamprof._analysis.nodes import NodeRecord, nodes_of
-from beamprof._model.profile import Profile, tables_of
-from beamprof._model.timeline import Event, Span, timeline_of
+from beamprof._model.profile import Profile, profile_of, tables_of
+from beamprof._model.timeline import Event, Gauge, Span, timeline_of, with_only
 
 if TYPE_CHECKING:
     from beamprof._formats.archive import Recorded
@@ -72,7 +72,26 @@ class Account:
     @functools.cached_property
     def findings(self) -> list[Finding]:
         """In order of time, and then those without one."""
-        found = history.findings(self.profile)
+        found = history.findings(self._with_last_readings_before())
         about_cpu = [it.text for it in found if it.kind in ("cpu", "stall")]
         new = [it.finding for it in self.newcomers if not any(it.function in s for s in about_cpu)]
         return sorted([*found, *new], key=lambda it: (it.time_ns is None, it.time_ns))
+
+    def _with_last_readings_before(self) -> Profile:
+        """What grew at the window's very start shows only beside the reading before it."""
+        since_ns, before = self.recorded.since_ns, self.recorded.before
+        if before is None or since_ns is None:
+            return self.profile
+        inside = {_key(it) for node in self.nodes for it in node.gauges}
+        last = [
+            replace(it, readings=it.readings[-1:])
+            for it in timeline_of(tables_of(before)).gauges
+            # A counter's increase must stay that of the window.
+            if it.readings and it.unit != "nanoseconds" and _key(it) in inside
+        ]
+        edge = with_only(tables_of(self.profile).between(since_ns, since_ns), (), last)
+        return Profile.merge([self.profile, profile_of(edge)]) if last else self.profile
+
+
+def _key(gauge: Gauge) -> tuple[object, ...]:
+    return gauge.name, frozenset(gauge.resource.items()), frozenset(gauge.labels.items())

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from beamprof._analysis.events import is_large_load
 from beamprof._analysis.names import vm_name
 from beamprof._model.profile import Profile, tables_of
 from beamprof._model.timeline import Event, Gauge, timeline_of
 
 _Resource = Mapping[str, str | int]
+
+_LONGEST_BOOT_NS = 60 * 10**9
 
 
 @dataclass
@@ -28,6 +31,13 @@ class NodeRecord:
     def has_state(self) -> bool:
         """Whether the agent recorded it. Any recording has stalls, and a few gauges."""
         return any(it.kind != "stall" for it in self.events) or bool(self.readings("atoms.count"))
+
+    @property
+    def booted_ns(self) -> int:
+        """When it last loaded many modules within its first minute here, or 0."""
+        first_ns = min((it.readings[0][0] for it in self.gauges if it.readings), default=0)
+        loads = (it.start_ns for it in self.events if is_large_load(it))
+        return max((it for it in loads if it < first_ns + _LONGEST_BOOT_NS), default=0)
 
     def events_of(self, kind: str) -> list[Event]:
         return [it for it in self.events if it.kind == kind]

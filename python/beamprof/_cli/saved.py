@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -48,6 +49,8 @@ def add_options(parser: argparse.ArgumentParser, endings: Iterable[str]) -> None
 
 
 def add_window(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    # Or -15m would be taken for an option.
+    parser._negative_number_matcher = re.compile(r"-\d")
     group = parser.add_argument_group(
         "window",
         "A time is 03:12, '2026-12-26 03:12', ISO 8601 with a zone, or 15m for 15 minutes ago. "

@@ -34,7 +34,6 @@ _RUN_QUEUE = Backlog(least=100, seconds=10, at_once=float("inf"))
 # Loading a module makes atoms too, but never more than one for so many bytes of its code.
 _CODE_BYTES_PER_ATOM = 20
 _FULL_CGROUP = 0.9
-_BOOT_NS = 60 * 10**9
 
 
 def findings(node: NodeRecord) -> Iterator[Finding]:
@@ -74,7 +73,7 @@ def _change(rise: Rise, noun: str | None) -> str:
     """Without a noun, it is a size."""
     peak = counted(rise.peak, noun) if noun else size_text(rise.peak)
     if rise.low is None:
-        return f"was high from the start, and reached {peak}"
+        return f"was already high at its first reading, and reached {peak}"
     low = f"{rise.low:,}" if noun else size_text(rise.low)
     return f"grew from {low} to {peak} within {time_text(max(rise.seconds, 1))}"
 
@@ -88,10 +87,8 @@ def _end(rise: Rise) -> str:
 
 def _after_boot(node: NodeRecord, name: str) -> Readings:
     """A node that starts takes memory, which is no leak."""
-    readings = node.readings(name)
-    loads = (it.start_ns for it in node.events if events.is_large_load(it))
-    booted_ns = max((it for it in loads if readings and it < readings[0][0] + _BOOT_NS), default=0)
-    return [it for it in readings if it[0] >= booted_ns]
+    booted_ns = node.booted_ns
+    return [it for it in node.readings(name) if it[0] >= booted_ns]
 
 
 def _unexplained(node: NodeRecord, risen: set[str]) -> Iterator[Finding]:

@@ -21,13 +21,15 @@ _LEAST_CPU = 0.7
 _RAISED, _SHORT_SPIKE, _LONG_SPIKE = 0.15, 0.25, 0.5
 _SHORT_SECONDS = 10
 _LEAST_SAMPLES = 10
+# In less time, nothing is usual.
+_SECONDS_TO_JUDGE = 5
 # What comes more often than this is the process's habit, unless one is far larger than the rest.
 _HABIT, _OUTSTANDING = 4, 3
 _MOST_FINDINGS = 5
 # A node that boots or loads code is busy with many things. A fault spends this share on one.
 _ONE_THING = 0.5
 # What is new must be this share of the work, and as unlikely by chance as e to minus this.
-_NEW_SHARE, _NEW_CPU, _NEW_EVIDENCE = 0.05, 0.5, 12
+_NEW_SHARE, _NEW_CPU, _NEW_EVIDENCE = 0.05, 0.5, 10
 
 
 class _Burst(NamedTuple):
@@ -50,7 +52,10 @@ def findings(tables: Tables, node: NodeRecord) -> list[Finding]:
     readings = node.readings("atoms.count")
     if tables.mode != "cpu" or not readings:
         return []
-    seconds = min(readings[-1][0] - readings[0][0], tables.duration_ns) // _SECOND + 1
+    # It ran for a little longer than it was read.
+    seconds = min(readings[-1][0] - readings[0][0] + 2 * _SECOND, tables.duration_ns) // _SECOND
+    if seconds < _SECONDS_TO_JUDGE:
+        return []
     work = tables.of_resources(list(map(dict, node.resources))).select(is_vms_own=False)
     found = []
     for group in work.groups():
@@ -101,7 +106,8 @@ def _spike(node: NodeRecord, name: str, own: Tables, burst: _Burst, usual: float
     near = [
         it for it in node.events if since_ns - 3 * _SECOND <= it.start_ns < until_ns + 3 * _SECOND
     ]
-    if share < _ONE_THING and any(it.kind == "start" or events.is_large_load(it) for it in near):
+    is_loading = any(it.kind == "start" or events.is_large_load(it) for it in near)
+    if (is_loading or since_ns < node.booted_ns) and (share < _ONE_THING or name == "code_server"):
         return None
     stalls = (it for it in near if it.kind == "stall" and since_ns <= it.start_ns + it.duration_ns)
     alike = (it for it in stalls if any(at.function == hottest["function"] for at in it.stack))
