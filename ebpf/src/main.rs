@@ -58,6 +58,7 @@ fn take_sample(context: &PerfEventContext) -> Option<()> {
 
     let header = &mut unwinder.sample.header;
     header.vm = vm.id;
+    header.thread_cpu_time = task.cpu_time().unwrap_or(0);
     // SAFETY: the helper that writes is given the size of its buffer.
     unsafe {
         header.time = bpf_ktime_get_ns();

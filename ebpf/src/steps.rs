@@ -82,6 +82,7 @@ global_steps! {
     };
     enter_process: |state| state.unwinder.enter_process(&UserMemory);
     identify_process: |state| state.unwinder.identify_process(&UserMemory);
+    read_ancestors: |state| state.unwinder.read_ancestors(&UserMemory);
     copy_label: |state| state.unwinder.copy_label(&UserMemory);
     scan_stack: |state| state.unwinder.scan_stack(&UserMemory);
 }

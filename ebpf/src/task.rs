@@ -103,6 +103,11 @@ impl Task {
         field(self.address, self.layout.task_thread_pointer)
     }
 
+    #[inline(always)]
+    pub fn cpu_time(&self) -> Option<u64> {
+        field(self.address, self.layout.task_cpu_time)
+    }
+
     /// An exiting thread gives up its memory, and then has only a kernel stack.
     #[inline(always)]
     pub fn has_left_user_space(&self) -> bool {

@@ -1,4 +1,5 @@
 from collections.abc import Callable, Mapping
+from datetime import timedelta
 from os import PathLike
 from typing import Any, Literal, TypeAlias, TypedDict, final, type_check_only
 
@@ -217,7 +218,14 @@ def flame_graph_svg(
 @final
 class Preparation:
     def __new__(
-        cls, *, rate: int, processes: list[str], mode: str, sampler: str, starts_target: bool
+        cls,
+        *,
+        rate: int,
+        processes: list[str],
+        mode: str,
+        sampler: str,
+        starts_target: bool,
+        stall_threshold: timedelta,
     ) -> Preparation: ...
     def attach(self, pid: int) -> None: ...
     def follow(self, ancestor: int | None) -> None: ...

@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks import (
     dumping,
     flight_recorder,
+    growing,
     large_reports,
     own_cost,
     per_sample,
@@ -33,6 +34,7 @@ BENCHMARKS = {
     "day": flight_recorder.day,
     "scaling": scaling.run,
     "dump": dumping.run,
+    "growth": growing.run,
 }
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

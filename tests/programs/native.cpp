@@ -2,6 +2,7 @@
 #include <erl_nif.h>
 #include <pthread.h>
 #include <signal.h>
+#include <time.h>
 
 static volatile unsigned long sink;
 
@@ -65,6 +66,28 @@ static ERL_NIF_TERM in_thread(ErlNifEnv *env, int, const ERL_NIF_TERM[]) {
     return enif_make_int(env, 0);
 }
 
+static long cpu_milliseconds() {
+    timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+// Uses so many milliseconds of CPU time, and does not yield.
+static ERL_NIF_TERM hold(ErlNifEnv *env, int, const ERL_NIF_TERM arguments[]) {
+    long milliseconds = 0;
+    enif_get_long(env, arguments[0], &milliseconds);
+    for (long end = cpu_milliseconds() + milliseconds; cpu_milliseconds() <= end;) serve();
+    return enif_make_int(env, 0);
+}
+
+static ERL_NIF_TERM nap(ErlNifEnv *env, int, const ERL_NIF_TERM arguments[]) {
+    long milliseconds = 0;
+    enif_get_long(env, arguments[0], &milliseconds);
+    timespec time = {0, milliseconds * 1000000};
+    nanosleep(&time, nullptr);
+    return enif_make_int(env, 0);
+}
+
 static void on_signal(int) {
     serve();
     sink = sink + 1;
@@ -87,6 +110,9 @@ static ERL_NIF_TERM in_handler(ErlNifEnv *env, int, const ERL_NIF_TERM[]) {
 static ErlNifFunc functions[] = {
     {"burn", 0, burn, 0},
     {"dirty", 0, dirty, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"hold", 1, hold, 0},
+    {"dirty_hold", 1, hold, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"nap", 1, nap, 0},
     {"recurse", 0, recurse, 0},
     {"in_thread", 0, in_thread, ERL_NIF_DIRTY_JOB_IO_BOUND},
     {"in_handler", 0, in_handler, 0},

@@ -114,3 +114,27 @@ def check_the_leaks(vm, seconds):
     assert [it.kind for it in report.findings].count("atoms") == 1, texts
     assert len(texts) == 4, texts
     return report
+
+
+def record_growth(vm):
+    """160 MB, which are about 1,250 samples."""
+    vm.eval("growers:run(10)")
+    before = resident(vm.pid)
+    with beamprof.Profiler(vm.pid, mode="growth") as profiler:
+        vm.eval("growers:run(4000)")
+    return profiler.profile, resident(vm.pid) - before
+
+
+def check_the_shares_of_growth(vm):
+    profile, grown = record_growth(vm)
+    total = profile.counters.samples
+
+    def share(**wanted):
+        return profile.filter(**wanted).counters.samples / total
+
+    shares = [share(function=f"growers:{it}") for it in ("much/2", "little/2", "spin/1")]
+    print("shares", shares, "sampled", total * profile.period_ns, "grown", grown)
+    assert abs(shares[0] - 0.75) <= 0.05 and abs(shares[1] - 0.25) <= 0.05, shares  # noqa: PT018
+    assert shares[2] < 0.01, shares
+    assert share(process="grower") > 0.95
+    assert 0.9 * grown < total * profile.period_ns < 1.1 * grown

@@ -52,6 +52,18 @@ def test_erlang_bifs_nifs_and_ports(new_vm, build, nif_library):
     assert_share(in_sockets, is_doing("port"), 0.99, of_at_least=100)
 
 
+def test_a_dirty_nif_keeps_its_name_after_its_process_is_killed(new_vm, build, nif_library):
+    vm = new_vm(variant=build)
+    vm.load_nif(nif_library)
+    pid = vm.start("native", "dirty_hold", "60000")
+    wait_until(lambda: beamprof.dump(vm.pid, process=pid).processes[0].status == "running")
+    vm.eval("harness:stop()")
+    in_nif = within(vm.record(600), "serve")
+    vm.process.kill()
+    assert_share(in_nif, is_doing("nif"), 1)
+    assert_share(in_nif, lambda it: "native:dirty_hold/1" in names(it), 1)
+
+
 def gc_shares(vm, profiler):
     """The profiler's and msacc's, over the same third of a second."""
     profiler.snapshot(reset=True)

@@ -236,6 +236,8 @@ def test_json_is_the_same_as_the_api(zoo):
         "heap_bytes": it.heap_bytes,
         "memory_bytes": it.memory_bytes,
         "binary_bytes": 0,
+        "application": None,
+        "supervisor": None,
         "reductions": it.reductions,
         "stack": [{"function": "zoo:wait/0", "file": "zoo.erl", "line": line}],
     } in written["processes"]

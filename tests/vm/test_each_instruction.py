@@ -79,6 +79,14 @@ def test_exceptions_and_calls_of_funs_that_fail(vm, workload):
     assert [it for it in states if it.has_failed] == []
 
 
+def test_a_process_that_is_being_scheduled_out(vm):
+    pid = vm.start("stallers", "yielder")
+    vm.await_cpu(0.02)
+    states = [it for it in step_through(vm, 5000) if it.pid == pid]
+    assert count(it for it in states if it.activity == "scheduler") > 300
+    assert [it for it in states if it.has_failed] == []
+
+
 def test_entering_a_fun(vm):
     pid = vm.start("corners", "closure")
     vm.await_cpu(0.02)

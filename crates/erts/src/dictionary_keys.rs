@@ -1,4 +1,4 @@
-//! The atoms under which `proc_lib` keeps a process's initial call and label.
+//! The atoms under which `proc_lib` keeps a process's initial call, label and ancestors.
 //!
 //! They have no fixed place in the atom table, and do not exist until some module has them.
 
@@ -6,14 +6,14 @@ use beamprof_process::{Memory, Pages};
 
 use crate::atoms::AtomTable;
 
-const KEYS: [&str; 2] = ["$initial_call", "$process_label"];
+const KEYS: [&str; 3] = ["$initial_call", "$process_label", "$ancestors"];
 /// A release that has the keys makes them early. One without is searched a piece at a time.
 const ATOMS_PER_SEARCH: u32 = 4096;
 
 #[derive(Default)]
 pub struct DictionaryKeys {
     /// Atom terms, or 0.
-    pub atoms: [u64; 2],
+    pub atoms: [u64; KEYS.len()],
     searched: u32,
 }
 

@@ -4,15 +4,13 @@
 use std::sync::Arc;
 
 use beamprof_process::Memory;
-use beamprof_profile::labels::{INITIAL_CALL, LABEL, NAME};
+use beamprof_profile::labels::{APPLICATION, INITIAL_CALL, LABEL, NAME, SUPERVISOR};
 use beamprof_profile::{Labels, marks};
 use beamprof_unwind::SampleView;
 use foldhash::HashMap;
 
-use crate::atoms::Atoms;
-use crate::{Layout, label, notation};
-
-const MAX_REMEMBERED: usize = 4096;
+use crate::recent::Recent;
+use crate::{Resolver, label, notation};
 
 /// The terms that a process's labels are made from. Processes that agree in them share their
 /// labels, unless one has a process label, which lies on its own heap.
@@ -20,6 +18,8 @@ const MAX_REMEMBERED: usize = 4096;
 struct Terms {
     registered_name: u64,
     initial_call: [u64; 3],
+    group_leader: u64,
+    parent: u64,
 }
 
 impl Terms {
@@ -27,13 +27,17 @@ impl Terms {
         Self {
             registered_name: sample.header.registered_name,
             initial_call: sample.header.initial_call,
+            group_leader: sample.header.group_leader,
+            parent: sample.header.parent,
         }
     }
 }
 
 /// Without its pid, so that many processes can share them.
-fn read(memory: &dyn Memory, layout: &Layout, atoms: &mut Atoms, sample: &SampleView) -> Labels {
+fn read(memory: &dyn Memory, resolver: &mut Resolver, sample: &SampleView) -> Labels {
     let (header, terms) = (sample.header, Terms::of(sample));
+    let [application, supervisor] = resolver.owners_of(memory, header);
+    let Resolver { layout, atoms, .. } = resolver;
     let name = atoms.text(memory, terms.registered_name);
     let label = (header.label != 0 && header.identity_is_partial == 0)
         .then(|| label::text(memory, layout, atoms, header.label, sample.label_parts));
@@ -42,37 +46,32 @@ fn read(memory: &dyn Memory, layout: &Layout, atoms: &mut Atoms, sample: &Sample
         .with_optional(NAME, name.as_deref().map(notation::process_name))
         .with_optional(LABEL, label)
         .with_optional(INITIAL_CALL, initial_call)
+        .with_optional(APPLICATION, application)
+        .with_optional(SUPERVISOR, supervisor)
 }
 
 /// The last whole labels of recently sampled processes, for samples in which they could not be read.
-#[derive(Default)]
-pub struct RecentLabels(HashMap<u64, Arc<Labels>>);
+pub type RecentLabels = Recent<u64, Arc<Labels>>;
 
-impl RecentLabels {
-    /// `None` if no process was running.
-    pub fn of(
+impl Resolver {
+    /// Those of the process that was running, without its pid. `None` if none was.
+    pub fn process_labels(
         &mut self,
         memory: &dyn Memory,
-        layout: &Layout,
-        atoms: &mut Atoms,
         sample: &SampleView,
     ) -> Option<Arc<Labels>> {
         let header = Some(sample.header).filter(|it| it.process_id != 0)?;
-        let known = self.0.get(&header.process_id);
+        let labels = read(memory, self, sample);
+        let known = self.recent_labels.get(&header.process_id);
         // An exiting process gives up its name and its dictionary on the way.
         if header.identity_is_partial != 0 || header.is_exiting() {
-            let salvage = || Arc::new(salvaged(read(memory, layout, atoms, sample)));
-            return Some(known.cloned().unwrap_or_else(salvage));
+            return Some(known.cloned().unwrap_or_else(|| Arc::new(salvaged(labels))));
         }
-        let labels = read(memory, layout, atoms, sample);
         if let Some(known) = known.filter(|it| ***it == labels) {
             return Some(known.clone());
         }
-        if self.0.len() >= MAX_REMEMBERED {
-            self.0.clear();
-        }
         let labels = Arc::new(labels);
-        self.0.insert(header.process_id, labels.clone());
+        self.recent_labels.insert(header.process_id, labels.clone());
         Some(labels)
     }
 }
@@ -94,8 +93,7 @@ impl SharedLabels {
     pub fn of(
         &mut self,
         memory: &dyn Memory,
-        layout: &Layout,
-        atoms: &mut Atoms,
+        resolver: &mut Resolver,
         sample: &SampleView,
     ) -> Option<Arc<Labels>> {
         let header = Some(sample.header).filter(|it| it.identity_is_partial == 0)?;
@@ -103,7 +101,7 @@ impl SharedLabels {
         if let Some(known) = shared_by.and_then(|it| self.0.get(&it)) {
             return Some(known.clone());
         }
-        let labels = Arc::new(read(memory, layout, atoms, sample));
+        let labels = Arc::new(read(memory, resolver, sample));
         if header.registered_name != 0 && !labels.has(NAME) {
             return None;
         }

@@ -16,6 +16,8 @@ mod location;
 mod machine;
 pub mod memory;
 mod notation;
+mod owners;
+mod recent;
 mod resolver;
 mod stack;
 mod walk;

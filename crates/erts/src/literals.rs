@@ -19,7 +19,6 @@ const ANSWER_OF_THE_TASK: &str = "copy_literals";
 const MAX_HANDLER_BYTES: u64 = 6 << 10;
 /// In that function only the call that scans the heap counts, which the answer follows this closely.
 const BYTES_TO_THE_ANSWER: u64 = 96;
-const MAX_REMEMBERED_FUNCTIONS: usize = 1 << 12;
 
 impl Resolver {
     /// `sample` is of system work, and `frames` are its native ones, each with its function.
@@ -59,9 +58,6 @@ impl Resolver {
         let constants = machine::immediates(self.layout.release.cpu, &code.unwrap_or_default());
         let is_handler =
             (ANSWERS_OF_THE_HANDLER.iter()).any(|it| self.has_atom(memory, &constants, it));
-        if self.literal_handlers.len() >= MAX_REMEMBERED_FUNCTIONS {
-            self.literal_handlers.clear();
-        }
         self.literal_handlers.insert(range.start, is_handler);
         is_handler
     }

@@ -4,9 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use beamprof_process::Memory;
-use beamprof_profile::Labels;
 use beamprof_unwind::{SampleView, VmLayout};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use crate::Layout;
 use crate::atoms::Atoms;
@@ -14,6 +13,8 @@ use crate::code::{CodeIndex, Function};
 use crate::dictionary_keys::DictionaryKeys;
 use crate::identity::RecentLabels;
 use crate::machine::RuntimeCall;
+use crate::owners::Owners;
+use crate::recent::Recent;
 
 /// Enough to find the dictionary keys at once in a VM that had them when it booted.
 const SEARCHES_AT_ATTACH: usize = 4;
@@ -31,11 +32,12 @@ pub struct Resolver {
     /// Module, name and arity of each.
     pub(crate) bifs: HashSet<[u64; 3]>,
     /// Whether the C code that starts at an address scans for literals.
-    pub(crate) literal_handlers: HashMap<u64, bool>,
+    pub(crate) literal_handlers: Recent<u64, bool>,
     /// By address and by the function there, which can be purged and replaced.
-    pub(crate) runtime_calls: HashMap<(u64, bool), CallSite>,
+    pub(crate) runtime_calls: Recent<(u64, bool), CallSite>,
     keys: DictionaryKeys,
-    recent_labels: RecentLabels,
+    pub(crate) recent_labels: RecentLabels,
+    pub(crate) owners: Owners,
 }
 
 impl Resolver {
@@ -47,10 +49,11 @@ impl Resolver {
             jit_regions: layout.jit_regions.clone(),
             bif_modules: layout.bifs.values().map(|[module, ..]| *module).collect(),
             bifs: layout.bifs.values().copied().collect(),
-            literal_handlers: HashMap::default(),
-            runtime_calls: HashMap::default(),
+            literal_handlers: Recent::default(),
+            runtime_calls: Recent::default(),
             keys: DictionaryKeys::default(),
             recent_labels: RecentLabels::default(),
+            owners: Owners::default(),
             layout,
         }
     }
@@ -69,7 +72,12 @@ impl Resolver {
         let before = self.keys.atoms;
         let searches = if is_attaching { SEARCHES_AT_ATTACH } else { 1 };
         (0..searches).all(|_| self.keys.search(memory, &self.layout.atoms));
-        self.keys.atoms != before
+        let has_found = self.keys.atoms != before;
+        if has_found {
+            // Without the keys, a supervisor looked like any other process.
+            self.owners = Owners::default();
+        }
+        has_found
     }
 
     /// Does all of the search, which takes a read of each atom.
@@ -101,15 +109,5 @@ impl Resolver {
     pub fn bif_name(&mut self, memory: &dyn Memory, address: u64) -> Option<Arc<str>> {
         self.atoms
             .function_name(memory, *self.layout.bifs.get(&address)?, None)
-    }
-
-    /// Those of the process that was running, without its pid.
-    pub fn process_labels(
-        &mut self,
-        memory: &dyn Memory,
-        sample: &SampleView,
-    ) -> Option<Arc<Labels>> {
-        self.recent_labels
-            .of(memory, &self.layout, &mut self.atoms, sample)
     }
 }

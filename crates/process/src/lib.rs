@@ -1,5 +1,6 @@
 //! OS processes: discovery, mappings and memory. Nothing here writes to a process.
 
+mod cgroup;
 mod core_file;
 pub mod discovery;
 mod live;
@@ -12,13 +13,14 @@ mod root;
 mod space;
 mod stop;
 
+pub use cgroup::Cgroups;
 pub use core_file::{CoreError, CoreFile, Likeness};
 pub use live::LiveProcess;
 pub use memory::{Memory, WordReader};
 pub use pages::Pages;
 pub use region::{Region, overlap};
 pub use registers::{ThreadRegisters, survives_a_pause};
-pub use resident::Resident;
+pub use resident::{Resident, page_bytes};
 pub use root::Root;
 pub use space::AddressSpace;
 pub use stop::{Stop, is_beyond_ptrace};

@@ -4,6 +4,11 @@ use std::io;
 
 use crate::{LiveProcess, io_error};
 
+/// What one page fault makes resident, unless it brings a huge page.
+pub fn page_bytes() -> u64 {
+    procfs::page_size()
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Resident {
     pub bytes: u64,
@@ -16,8 +21,8 @@ impl LiveProcess {
         let sizes = procfs::process::Process::new(self.pid() as i32).and_then(|it| it.statm());
         let sizes = sizes.map_err(io_error)?;
         Ok(Resident {
-            bytes: sizes.resident * procfs::page_size(),
-            anonymous_bytes: sizes.resident.saturating_sub(sizes.shared) * procfs::page_size(),
+            bytes: sizes.resident * page_bytes(),
+            anonymous_bytes: sizes.resident.saturating_sub(sizes.shared) * page_bytes(),
         })
     }
 }

@@ -3,7 +3,9 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
-use crate::labels::{ACTIVITY, INITIAL_CALL, LABEL, OS_PID, OTHER, PID, STATUS, THREAD};
+use crate::labels::{
+    ACTIVITY, APPLICATION, INITIAL_CALL, LABEL, OS_PID, OTHER, PID, STATUS, SUPERVISOR, THREAD,
+};
 use crate::rows::{self, RowSums};
 use crate::times::MAX_TIMES;
 use crate::{Frame, IndexSet, Labels, Moment, Profile, Span, Stacks, ValueType, intern};
@@ -119,7 +121,7 @@ impl<F: Hash + Eq + Clone> Aggregate<F> {
         self.key_within(vm, stack, &without_pid, SHARE_WITHOUT_PID)
             .or_else(|| self.key_within(vm, stack, &fewest, SHARE_WITHOUT_PID))
             .or_else(|| self.key_within(vm, &other, &without_pid, 100))
-            // There are only as many of these as VMs times activities.
+            // There are only as many of these as VMs times activities times applications.
             .unwrap_or_else(|| self.key(vm, &other, &[None], &fewest))
     }
 
@@ -174,7 +176,8 @@ fn without_pid(labels: &Labels) -> Labels {
 fn fewest(labels: &Labels) -> Labels {
     let other_if_set = |key| labels.has(key).then_some(OTHER);
     labels
-        .keeping(|key| [OS_PID, ACTIVITY, STATUS].contains(&key))
+        .keeping(|key| [OS_PID, ACTIVITY, STATUS, APPLICATION].contains(&key))
+        .with_optional(SUPERVISOR, other_if_set(SUPERVISOR))
         .with_optional(THREAD, other_if_set(THREAD))
         .with_optional(PID, other_if_set(PID))
         .with_optional(INITIAL_CALL, other_if_set(PID))

@@ -17,6 +17,8 @@ pub const PID: &str = "beam.process.pid";
 pub const NAME: &str = "beam.process.name";
 pub const LABEL: &str = "beam.process.label";
 pub const INITIAL_CALL: &str = "beam.process.initial_call";
+pub const APPLICATION: &str = "beam.application";
+pub const SUPERVISOR: &str = "beam.process.supervisor";
 /// Only in wall-clock profiles.
 pub const STATUS: &str = "beam.process.status";
 

@@ -198,7 +198,8 @@ impl Rounds {
                 });
             let count = due.min(MAX_CATCH_UP / self.period + 1);
             match sample {
-                Ok(sample) => {
+                Ok(mut sample) => {
+                    sample.sample.header.thread_cpu_time = watched.times.0;
                     self.shared.submit(RawSample::from(&sample), count);
                     self.shared.state().lost += due - count;
                 }

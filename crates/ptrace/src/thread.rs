@@ -63,7 +63,7 @@ impl Thread {
     }
 
     /// The nanoseconds that it has spent on a CPU, and waiting for one.
-    pub(crate) fn times(&self) -> Option<(u64, u64)> {
+    pub fn times(&self) -> Option<(u64, u64)> {
         let line = self.read("schedstat")?;
         let mut numbers = line.split(' ').map(|it| it.parse().ok());
         Some((numbers.next()??, numbers.next()??))

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use beamprof_engine::dump::{self as engine, Order, Reading};
-use beamprof_profile::labels::{INITIAL_CALL, LABEL, NAME};
+use beamprof_profile::labels::{APPLICATION, INITIAL_CALL, LABEL, NAME, SUPERVISOR};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString};
@@ -200,9 +200,14 @@ impl Dump {
         table.add("pid", |it| self.0.pid_text(it.id))?;
         table.add("name", |it| it.names.as_ref()?.text(NAME))?;
         table.add("label", |it| it.names.as_ref()?.text(LABEL))?;
-        table.add("initial_call", |it| {
-            it.names.as_ref()?.text(INITIAL_CALL).map(shared)
-        })?;
+        let common_labels = [
+            ("initial_call", INITIAL_CALL),
+            ("application", APPLICATION),
+            ("supervisor", SUPERVISOR),
+        ];
+        for (field, key) in common_labels {
+            table.add(field, |it| it.names.as_ref()?.text(key).map(shared))?;
+        }
         table.add("status", |it| shared(it.status.name()))?;
         table.add("message_queue_len", |it| it.mailbox)?;
         table.add("heap_bytes", |it| it.heap_bytes)?;

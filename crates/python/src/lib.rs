@@ -83,7 +83,7 @@ mod _native {
     #[pymethods]
     impl Preparation {
         #[new]
-        #[pyo3(signature = (*, rate, processes, mode, sampler, starts_target))]
+        #[pyo3(signature = (*, rate, processes, mode, sampler, starts_target, stall_threshold))]
         fn new(
             py: Python,
             rate: u32,
@@ -91,6 +91,7 @@ mod _native {
             mode: &str,
             sampler: &str,
             starts_target: bool,
+            stall_threshold: Duration,
         ) -> PyResult<Self> {
             let unknown = |name: &str| PyValueError::new_err(name.to_owned());
             let options = engine::Options {
@@ -99,6 +100,7 @@ mod _native {
                 mode: Mode::named(mode).ok_or_else(|| unknown(mode))?,
                 sampler: SamplerChoice::named(sampler).ok_or_else(|| unknown(sampler))?,
                 starts_target,
+                stall_threshold,
             };
             let preparation = py
                 .detach(|| engine::Preparation::new(&options))

@@ -10,17 +10,51 @@ use crate::Error;
 /// The highest sampling rate, in hertz.
 pub const MAX_RATE: u32 = 10_000;
 
+/// A prime, so that a program that touches memory in a cycle does not fall into step with it.
+pub const FAULTS_PER_SAMPLE: u64 = 31;
+
+/// What makes the kernel take a sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trigger {
+    /// So many times in each second of a CPU's time.
+    Clock { rate: u32 },
+    /// One in [`FAULTS_PER_SAMPLE`] of a CPU's page faults.
+    PageFaults,
+}
+
+impl Trigger {
+    /// The most samples that a CPU takes in a second.
+    pub(crate) fn rate(self) -> u32 {
+        match self {
+            Self::Clock { rate } => rate,
+            Self::PageFaults => MAX_RATE,
+        }
+    }
+
+    /// From one sample to the next: nanoseconds, or faults.
+    pub fn period(self) -> u64 {
+        match self {
+            Self::Clock { rate } => 1_000_000_000 / u64::from(rate),
+            Self::PageFaults => FAULTS_PER_SAMPLE,
+        }
+    }
+}
+
 /// The rate above which the kernel now skips samples.
 pub fn kernel_rate_limit() -> Option<u32> {
     let text = std::fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate").ok()?;
     text.trim().parse().ok()
 }
 
-/// Runs `program` on `cpu` once every `period` nanoseconds, until the result is closed.
+/// Runs `program` on `cpu` at each `trigger`, until the result is closed.
 ///
 /// `None` if the CPU has just gone offline.
-pub(crate) fn start(cpu: u32, period: u64, program: BorrowedFd) -> Result<Option<OwnedFd>, Error> {
-    match try_start(cpu, period, program) {
+pub(crate) fn start(
+    cpu: u32,
+    trigger: Trigger,
+    program: BorrowedFd,
+) -> Result<Option<OwnedFd>, Error> {
+    match try_start(cpu, trigger, program) {
         Ok(clock) => Ok(Some(clock)),
         Err(error) if error.raw_os_error() == Some(libc::ENODEV) => Ok(None),
         Err(source) if source.kind() == io::ErrorKind::PermissionDenied => Err(Error::Refused {
@@ -31,7 +65,7 @@ pub(crate) fn start(cpu: u32, period: u64, program: BorrowedFd) -> Result<Option
     }
 }
 
-fn try_start(cpu: u32, period: u64, program: BorrowedFd) -> io::Result<OwnedFd> {
+fn try_start(cpu: u32, trigger: Trigger, program: BorrowedFd) -> io::Result<OwnedFd> {
     let checked = |result| {
         if result < 0 {
             Err(io::Error::last_os_error())
@@ -42,10 +76,13 @@ fn try_start(cpu: u32, period: u64, program: BorrowedFd) -> io::Result<OwnedFd> 
     let mut attributes = bindings::perf_event_attr {
         type_: bindings::PERF_TYPE_SOFTWARE,
         size: size_of::<bindings::perf_event_attr>() as u32,
-        config: bindings::PERF_COUNT_SW_CPU_CLOCK.into(),
+        config: match trigger {
+            Trigger::Clock { .. } => bindings::PERF_COUNT_SW_CPU_CLOCK.into(),
+            Trigger::PageFaults => bindings::PERF_COUNT_SW_PAGE_FAULTS.into(),
+        },
         ..Default::default()
     };
-    attributes.__bindgen_anon_1.sample_period = period;
+    attributes.__bindgen_anon_1.sample_period = trigger.period();
     attributes.set_disabled(1);
     attributes.set_exclude_idle(1);
 

@@ -38,6 +38,7 @@ pub(crate) fn read() -> Result<KernelLayout, Error> {
         task_memory: offset("task_struct", "mm")?,
         task_stack: offset("task_struct", "stack")?,
         task_thread_pointer: offset("task_struct", thread_pointer)?,
+        task_cpu_time: offset("task_struct", "se.sum_exec_runtime")?,
         pid_level: offset("pid", "level")?,
         pid_numbers: offset("pid", "numbers")?,
         namespace_inode: offset("pid_namespace", "ns.inum")?,

@@ -10,7 +10,7 @@ mod privileges;
 mod sampler;
 mod unwind_store;
 
-pub use clock::{MAX_RATE, kernel_rate_limit};
+pub use clock::{MAX_RATE, Trigger, kernel_rate_limit};
 pub use error::Error;
 pub use privileges::missing_capabilities;
 pub use sampler::{SampleQueue, Sampler, VmMaps};

@@ -10,7 +10,7 @@ use bytemuck::Zeroable;
 use crate::hotplug::Hotplug;
 use crate::plain::Plain;
 use crate::privileges::{RaisedLockLimit, check_capabilities};
-use crate::{Error, MAX_RATE, UnwindStore, clock, kernel_layout};
+use crate::{Error, MAX_RATE, Trigger, UnwindStore, clock, kernel_layout};
 
 #[cfg(target_arch = "x86_64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../objects/x86_64.o");
@@ -27,7 +27,7 @@ pub struct Sampler {
     clocks: Vec<OwnedFd>,
     hotplug: Option<Hotplug>,
     program: Ebpf,
-    period: u64,
+    trigger: Trigger,
 }
 
 /// What the program knows of the VMs that it samples.
@@ -47,7 +47,8 @@ pub struct SampleQueue {
 
 impl Sampler {
     /// Loads the program. Nothing is sampled before [`Self::start`].
-    pub fn load(rate: u32) -> Result<(Self, VmMaps, SampleQueue), Error> {
+    pub fn load(trigger: Trigger) -> Result<(Self, VmMaps, SampleQueue), Error> {
+        let rate = trigger.rate();
         if !(1..=MAX_RATE).contains(&rate) {
             return Err(Error::Rate(rate));
         }
@@ -92,15 +93,10 @@ impl Sampler {
         let sampler = Self {
             clocks: Vec::new(),
             hotplug: Hotplug::listen(),
-            period: 1_000_000_000 / u64::from(rate),
+            trigger,
             program,
         };
         Ok((sampler, maps, queue))
-    }
-
-    /// The CPU time that one sample stands for, in nanoseconds.
-    pub fn period(&self) -> u64 {
-        self.period
     }
 
     pub fn start(&mut self) -> Result<(), Error> {
@@ -114,7 +110,7 @@ impl Sampler {
             .as_fd();
         self.clocks.clear();
         let clocks = (online_cpus()?.into_iter())
-            .filter_map(|cpu| clock::start(cpu, self.period, program).transpose());
+            .filter_map(|cpu| clock::start(cpu, self.trigger, program).transpose());
         self.clocks = clocks.collect::<Result<_, _>>()?;
         Ok(())
     }

@@ -19,8 +19,9 @@ impl Cpu {
     };
     /// x30, in which an aarch64 call leaves its return address.
     pub const LINK_REGISTER: usize = 30;
-    /// rsi on x86-64.
+    /// rsi and rdx on x86-64.
     pub const SECOND_ARGUMENT: usize = 4;
+    pub const THIRD_ARGUMENT: usize = 1;
 
     #[inline(always)]
     const fn choose(self, x86_64: usize, aarch64: usize) -> usize {

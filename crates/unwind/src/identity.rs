@@ -10,6 +10,8 @@ use crate::term::{self, NIL};
 const MAX_COLLISIONS: usize = 8;
 /// The list cells, tuples and binaries of a label that are copied.
 pub const MAX_LABEL_PARTS: usize = 32;
+/// Enough to get past the short-lived processes between a worker and its supervisor.
+pub const MAX_ANCESTORS: usize = 4;
 const REGISTERED_NAME: u64 = 32;
 const DICTIONARY_SLOTS: u64 = 24;
 
@@ -65,6 +67,20 @@ pub fn dictionary_value(memory: &impl Memory, dictionary: u64, key: u64) -> Opti
         }
     }
     None
+}
+
+/// Copies the first pids and atoms of a list. Other terms could be the application's data.
+#[inline(always)]
+pub fn copy_ancestors(memory: &impl Memory, mut list: u64, into: &mut [u64; MAX_ANCESTORS]) {
+    for slot in into {
+        let Some([first, rest]) = term::list(list).and_then(|_| object(memory, list)) else {
+            return;
+        };
+        if !term::is_pid(first) && term::atom_index(first).is_none() {
+            return;
+        }
+        (*slot, list) = (first, rest);
+    }
 }
 
 /// From `{Module, Function, Arity}`.

@@ -64,6 +64,7 @@ pub struct KernelLayout {
     pub task_memory: u32,
     pub task_stack: u32,
     pub task_thread_pointer: u32,
+    pub task_cpu_time: u32,
     pub pid_level: u32,
     pub pid_numbers: u32,
     pub namespace_inode: u32,

@@ -17,6 +17,7 @@ pub mod term;
 mod unwinder;
 
 pub use cpu::{Cpu, Registers};
+pub use identity::MAX_ANCESTORS;
 pub use memory::Memory;
 pub use sample::{
     CodeVersion, Header, LabelPart, MAX_KERNEL_FRAMES, Outcome, Place, Sample, SampleView,

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::identity::MAX_LABEL_PARTS;
+use crate::identity::{MAX_ANCESTORS, MAX_LABEL_PARTS};
 use crate::memory::opaque;
 use crate::scan::MAX_ENTRIES;
 
@@ -79,6 +79,8 @@ pub struct Header {
     /// `CLOCK_MONOTONIC`, in nanoseconds.
     pub time: u64,
     pub thread_name: [u8; 16],
+    /// The thread's CPU time at the kernel's last tick or switch, in nanoseconds, or 0.
+    pub thread_cpu_time: u64,
     /// The running process's pid term, or 0.
     pub process_id: u64,
     /// An atom, or 0.
@@ -87,6 +89,15 @@ pub struct Header {
     pub initial_call: [u64; 3],
     /// A term whose parts follow the native frames, or 0.
     pub label: u64,
+    /// Terms, or 0.
+    pub group_leader: u64,
+    pub parent: u64,
+    /// The start of `$ancestors`: pids and registered names, the nearest first. The rest are 0.
+    pub ancestors: [u64; MAX_ANCESTORS],
+    /// They change only when the process is scheduled out, so they tell its turns apart.
+    pub reductions: u64,
+    /// The messages that a `receive` looks through.
+    pub received_messages: u64,
     pub code_version: CodeVersion,
     /// The program counter in JIT code, or the address at which C code returns to it.
     pub jit_address: u64,
@@ -95,6 +106,8 @@ pub struct Header {
     pub link: u64,
     /// On x86-64, rsi in JIT code. Shared code pops a return address into it for a moment.
     pub second_argument: u64,
+    /// On x86-64, rdx. It has the resume address of a process that is being scheduled out.
+    pub third_argument: u64,
     /// On a dirty scheduler, two words of the process's system task. One names its kind.
     pub system_task: [u64; 2],
     /// Where the process goes on when it is next scheduled in.

@@ -95,12 +95,17 @@ pub trait Tables {
     fn rule(&self, index: u32) -> Option<Rule>;
 }
 
+const ROW_HINTS: usize = 1024;
+
 /// The bounds of a binary search, kept in memory for the sake of [`opaque`].
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Search {
     low: u32,
     high: u32,
+    /// The rows that were last found, by a hash of the address. Each step of a search misses the
+    /// CPU's cache, and most return addresses come again. A hint is checked before it is used.
+    row_hints: [u32; ROW_HINTS],
 }
 
 impl Search {
@@ -112,7 +117,7 @@ impl Search {
         high: u32,
         at_or_before: impl Fn(u32) -> Option<bool>,
     ) -> Option<u32> {
-        *self = Self { low, high };
+        (self.low, self.high) = (low, high);
         for _ in 0..STEPS {
             let low = opaque(&self.low);
             let half = opaque(&self.high).wrapping_sub(low) / 2;
@@ -150,9 +155,18 @@ impl Search {
             return None;
         }
         let end = mapping.first_row.wrapping_add(mapping.row_count);
-        let index = self.last::<ROW_SEARCH_STEPS>(mapping.first_row, end, |index| {
-            Some(tables.row(index)?.address <= in_file)
-        })?;
+        let is_at_or_before = |index| Some(tables.row(index)?.address <= in_file);
+        let slot = (in_file ^ in_file >> ROW_HINTS.ilog2()) as usize % ROW_HINTS;
+        let mut index = self.row_hints[slot];
+        let next = index.wrapping_add(1);
+        let is_right = mapping.first_row <= index
+            && next < end
+            && is_at_or_before(index)?
+            && !is_at_or_before(next)?;
+        if !is_right {
+            index = self.last::<ROW_SEARCH_STEPS>(mapping.first_row, end, is_at_or_before)?;
+            self.row_hints[slot] = index;
+        }
         let row = tables.row(index).filter(|row| row.address <= in_file)?;
         tables
             .rule(row.rule)

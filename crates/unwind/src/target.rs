@@ -59,9 +59,10 @@ pub struct VmLayout {
     /// The addresses of the active code index, and of the copies of the module list.
     pub code_index: u64,
     pub module_lists: u64,
-    /// The atoms `$initial_call` and `$process_label`, or 0 while the VM has none.
+    /// The atoms `$initial_call`, `$process_label` and `$ancestors`, or 0 while the VM has none.
     pub initial_call_key: u64,
     pub label_key: u64,
+    pub ancestors_key: u64,
     /// The bits of an address. Pointer authentication puts a signature in the others.
     pub address_mask: u64,
     /// A [`Cpu`].
@@ -79,9 +80,16 @@ pub struct VmLayout {
     pub dictionary: u32,
     pub registration: u32,
     pub initial_call: u32,
+    /// Each of these can be [`Self::NO_FIELD`].
+    pub group_leader: u32,
+    pub parent: u32,
+    pub reductions: u32,
+    pub received_messages: u32,
 }
 
 impl VmLayout {
+    /// It reads as 0.
+    pub const NO_FIELD: u32 = u32::MAX;
     /// How much of a process is read with each sample. All fields must lie within it.
     pub const PROCESS_WORDS: usize = 88;
     /// All shared code lies within this many bytes of the bottom marker. It has about 10,000.

@@ -26,6 +26,7 @@ pub trait Steps {
     fn native_frame(&mut self) -> bool;
     fn enter_process(&mut self) -> bool;
     fn identify_process(&mut self) -> bool;
+    fn read_ancestors(&mut self) -> bool;
     fn copy_label(&mut self) -> bool;
     fn scan_stack(&mut self) -> bool;
 }
@@ -40,6 +41,7 @@ pub fn drive(steps: &mut impl Steps) {
         if steps.identify_process() {
             repeat(MAX_LABEL_PARTS, || steps.copy_label());
         }
+        steps.read_ancestors();
         repeat(scan::MAX_STEPS as usize, || steps.scan_stack());
     }
 }
@@ -88,6 +90,9 @@ impl<M: Memory, T: Tables> Steps for Direct<'_, M, T> {
     }
     fn identify_process(&mut self) -> bool {
         self.unwinder.identify_process(self.memory)
+    }
+    fn read_ancestors(&mut self) -> bool {
+        self.unwinder.read_ancestors(self.memory)
     }
     fn copy_label(&mut self) -> bool {
         self.unwinder.copy_label(self.memory)
@@ -149,6 +154,7 @@ impl Unwinder {
             None => self.sample.header.erlang_outcome = Outcome::Unreadable as u8,
         }
 
+        self.sample.header.third_argument = self.frame.registers.general[Cpu::THIRD_ARGUMENT];
         let stack_pointer = self.frame.stack_pointer(cpu);
         let place = if self.scheduler.runtime_stack == 0 {
             Place::DirtyScheduler
@@ -250,6 +256,10 @@ impl Unwinder {
 
         self.sample.header.process_id = self.process[0];
         self.sample.header.process_state = self.field(self.layout.state);
+        self.sample.header.group_leader = self.field(self.layout.group_leader);
+        self.sample.header.parent = self.field(self.layout.parent);
+        self.sample.header.reductions = self.field(self.layout.reductions);
+        self.sample.header.received_messages = self.field(self.layout.received_messages);
         if self.sample.header.place != Place::ErlangStack as u8 {
             self.sample.header.resume_address = self.field(self.layout.resume_address);
             let current = self.field(self.layout.current_function);
@@ -316,6 +326,15 @@ impl Unwinder {
         self.sample.header.label =
             identity::dictionary_value(memory, dictionary, self.layout.label_key)?;
         Some(())
+    }
+
+    /// Records the process's nearest ancestors. True if it has any.
+    #[inline(always)]
+    pub fn read_ancestors(&mut self, memory: &impl Memory) -> bool {
+        let dictionary = self.field(self.layout.dictionary);
+        let list = identity::dictionary_value(memory, dictionary, self.layout.ancestors_key);
+        identity::copy_ancestors(memory, list.unwrap_or(0), &mut self.sample.header.ancestors);
+        self.sample.header.ancestors[0] != 0
     }
 
     /// Copies one part of the label.

@@ -35,6 +35,11 @@ const LAYOUT: VmLayout = VmLayout {
     module_lists: BASE,
     initial_call_key: 0,
     label_key: 0,
+    ancestors_key: 0,
+    group_leader: VmLayout::NO_FIELD,
+    parent: VmLayout::NO_FIELD,
+    reductions: VmLayout::NO_FIELD,
+    received_messages: VmLayout::NO_FIELD,
     sizes_binaries_in_bits: 0,
 };
 

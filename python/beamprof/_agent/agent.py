@@ -147,7 +147,12 @@ class Agent:
         config = self._config
         all_vms = config.pid is None and config.node is None and self._command is None
         return _PatientProfiler(
-            config.pid, node=config.node, all_vms=all_vms, command=self._command, rate=config.rate
+            config.pid,
+            node=config.node,
+            all_vms=all_vms,
+            command=self._command,
+            rate=config.rate,
+            stall_threshold=config.stall_threshold,
         )
 
     def _attach(self) -> bool:

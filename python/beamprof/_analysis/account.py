@@ -7,7 +7,8 @@ import time
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from beamprof._analysis.findings import history, spikes
+from beamprof._analysis.findings import spikes
+from beamprof._analysis.findings.profile import findings
 from beamprof._analysis.nodes import NodeRecord, nodes_of
 from beamprof._model.profile import Profile, profile_of, tables_of
 from beamprof._model.timeline import Event, Gauge, Span, timeline_of, with_only
@@ -72,7 +73,7 @@ class Account:
     @functools.cached_property
     def findings(self) -> list[Finding]:
         """In order of time, and then those without one."""
-        found = history.findings(self._with_last_readings_before())
+        found = findings(self._with_last_readings_before())
         about_cpu = [it.text for it in found if it.kind in ("cpu", "stall")]
         new = [it.finding for it in self.newcomers if not any(it.function in s for s in about_cpu)]
         return sorted([*found, *new], key=lambda it: (it.time_ns is None, it.time_ns))

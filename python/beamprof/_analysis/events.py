@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from beamprof._analysis.names import place, vm_name
-from beamprof._base.sizes import counted, size_text
+from beamprof._base.sizes import counted, milliseconds_text, size_text
 
 if TYPE_CHECKING:
     from beamprof._model.timeline import Event, Gauge
@@ -24,11 +24,14 @@ TITLES = {
     "memory.ets": "Memory of ETS",
     "memory.code": "Memory of code",
     "process.mailbox": "Mailbox",
+    "process.scanned_mailbox": "Scanned mailbox",
     "process.memory": "Memory",
     "table.memory": "Memory",
     "table.rows": "Rows",
     "schedulers.use": "Schedulers at work",
     "schedulers.queue": "Run queues",
+    "schedulers.cpu": "CPU of the schedulers",
+    "schedulers.cpu_wait": "Schedulers waiting for a CPU",
     "processes.count": "Processes",
     "ports.count": "Ports",
     "atoms.count": "Atoms",
@@ -94,8 +97,9 @@ def _in(event: Event) -> str:
 
 
 def _stall(event: Event) -> str:
-    milliseconds = f"{event.duration_ns / 1e6:,.0f} ms"
-    return f"{process_title(event.labels)} held a scheduler for {milliseconds}{_in(event)}"
+    is_dirty = event.labels.get("beam.scheduler.kind") in _SCHEDULER_KINDS
+    held = f"a {'dirty ' * is_dirty}scheduler for {milliseconds_text(event.duration_ns)}"
+    return f"{process_title(event.labels)} held {held}{_in(event)}"
 
 
 def _exit(event: Event) -> str:

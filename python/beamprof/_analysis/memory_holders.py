@@ -183,5 +183,5 @@ def whole_vm(report: MemoryReport) -> Holder:
         bytes=report.memory.total or 0,
         growth=report.growth.total if report.growth else None,
         detail=", and no one holder explains that",
-        advice="see whether it goes on with a longer --duration",
+        advice="see the code that allocates it with `beamprof record --mode growth`",
     )

@@ -6,6 +6,14 @@ from collections.abc import Mapping
 from beamprof._model.profile import Frame
 
 _ERLANG_NAME = re.compile(r"([^\W\dA-Z_][\w@]*|'.*'):", re.DOTALL)
+_MODULE = re.compile(
+    r"""(?:receive\ in\ )?(?:anonymous\ fn\S*\ in\ )?(?:
+        (?P<erlang>[^\W\dA-Z_][\w@]*|'(?:[^'\\]|\\.)*'):
+        |(?P<elixir>[A-Z]\w*(?:\.[A-Z]\w*)*|:"(?:[^"\\]|\\.)*")\.
+        |(?P<gleam>[a-z][\w/]*)\.
+    )""",
+    re.DOTALL | re.VERBOSE,
+)
 
 
 def language(frame: Frame) -> str:
@@ -14,7 +22,13 @@ def language(frame: Frame) -> str:
         return frame.kind
     if (frame.file or "").endswith(".gleam"):
         return "gleam"
-    return "erlang" if _ERLANG_NAME.match(frame.function) else "elixir"
+    return "erlang" if _ERLANG_NAME.match(frame.function.removeprefix("receive in ")) else "elixir"
+
+
+def module_of(function: str) -> str | None:
+    """Of an Erlang, Elixir or Gleam function, as that language writes it."""
+    found = _MODULE.match(function)
+    return found and found[found.lastgroup or 0]
 
 
 def place(frame: Frame) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from beamprof._model.finding import Finding
 from beamprof._model.profile import Profile, tables_of
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class Snapshot:
     profile: Profile
     rows: list[ProcessRow]
     notes: list[str]
+    findings: list[Finding]
 
     @property
     def tables(self) -> Tables:

@@ -33,3 +33,7 @@ def time_text(seconds: float) -> str:
     """``40 seconds``, ``3 hours``"""
     unit, name = next((it for it in _TIME_UNITS if seconds >= 2 * it[0]), (1, "second"))
     return counted(round(seconds / unit), name)
+
+
+def milliseconds_text(nanoseconds: int | None) -> str:
+    return "? ms" if nanoseconds is None else f"{nanoseconds / 1e6:,.0f} ms"

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from beamprof._base import units
 from beamprof._base.errors import UsageError
 from beamprof._cli import console
-from beamprof._record.profiler import DEFAULT_RATE, SAMPLERS
+from beamprof._record.profiler import DEFAULT_RATE, DEFAULT_STALL_THRESHOLD, SAMPLERS
 
 
 class Parser(argparse.ArgumentParser):
@@ -77,4 +77,11 @@ def add_sampling(parser: argparse.ArgumentParser, *, until: str, rate_of: str) -
         default="auto",
         help="ptrace needs no eBPF, but pauses running threads; auto falls back to it only for "
         "a command (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--stall-threshold",
+        default=DEFAULT_STALL_THRESHOLD,
+        metavar="TIME",
+        help="a process that holds a scheduler for this long makes a stall "
+        f"(default: {DEFAULT_STALL_THRESHOLD * 1000:g}ms)",
     )

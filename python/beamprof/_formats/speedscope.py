@@ -24,6 +24,7 @@ def encode(profile: Profile) -> bytes:
         counts[numbered[stack]] += count
     stacks = sorted(counts)
     name = f"Samples at {captions.rate(profile)}: {captions.amount_sampled(profile)}"
+    unit, weight = ("bytes", profile.period_ns) if profile.mode == "growth" else ("none", 1)
     document = {
         "$schema": _SCHEMA,
         "exporter": "beamprof",
@@ -38,11 +39,11 @@ def encode(profile: Profile) -> bytes:
             {
                 "type": "sampled",
                 "name": name,
-                "unit": "none",
+                "unit": unit,
                 "startValue": 0,
-                "endValue": counts.total(),
+                "endValue": weight * counts.total(),
                 "samples": stacks,
-                "weights": [counts[stack] for stack in stacks],
+                "weights": [weight * counts[stack] for stack in stacks],
             }
         ],
     }

@@ -27,6 +27,9 @@ class ProcessInfo:
     """As ``process_info(memory)``: with its mailbox, and without reference-counted binaries."""
     binary_bytes: int | None = None
     """The reference-counted binaries that it keeps alive, also those in its mailbox."""
+    application: str | None = None
+    supervisor: str | None = None
+    """The nearest among its ancestors, by its name or else its initial call."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -8,21 +8,26 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
 from typing import Literal, get_args
 
 from beamprof import _native
+from beamprof._base import units
 from beamprof._base.errors import UsageError
 from beamprof._model.profile import Profile
 from beamprof._record.command import start_command
 from beamprof._record.raw import from_native
 from beamprof._targets import target, vm
 
-Mode = Literal["cpu", "wall"]
+Mode = Literal["cpu", "wall", "growth"]
 Sampler = Literal["auto", "ebpf", "ptrace"]
 
 MODES = get_args(Mode)
 SAMPLERS = get_args(Sampler)
 DEFAULT_RATE = 99
+DEFAULT_STALL_THRESHOLD = 0.025
+# The kernel updates a thread's CPU time every few milliseconds, so less cannot be measured.
+_STALL_THRESHOLDS = 0.01, 10
 # poll() takes no more than 24 days.
 _LONGEST_POLL_SECONDS = 86_400
 
@@ -39,9 +44,11 @@ class Profiler:
     :param rate: samples per second of CPU time, or in wall mode per second and process.
     :param process: keep only the samples of one or several Erlang processes, each given by
         registered name, pid, label or initial call.
-    :param mode: ``"wall"`` samples processes whether they run or wait.
+    :param mode: ``"wall"`` samples processes whether they run or wait. ``"growth"`` samples the
+        page faults that make resident memory grow, and has no use for ``rate``.
     :param sampler: ``"ptrace"`` needs no eBPF, but pauses each running thread for a moment.
         ``"auto"`` falls back to it only for a command.
+    :param stall_threshold: a process that holds a scheduler for so many seconds makes a stall.
     """
 
     def __init__(
@@ -55,6 +62,7 @@ class Profiler:
         process: str | Iterable[str] | None = None,
         mode: Mode = "cpu",
         sampler: Sampler = "auto",
+        stall_threshold: float = DEFAULT_STALL_THRESHOLD,
     ) -> None:
         target.check_one("pids, a node, all VMs or a command", pid, node, bool(all_vms), command)
         if type(rate) is not int or not 1 <= rate <= _native.MAX_RATE:
@@ -65,6 +73,12 @@ class Profiler:
             raise UsageError(f"the mode is one of {', '.join(MODES)}, not {mode!r}")
         if sampler not in SAMPLERS:
             raise UsageError(f"the sampler is one of {', '.join(SAMPLERS)}, not {sampler!r}")
+        if mode == "growth" and sampler == "ptrace":
+            raise UsageError("only eBPF sees page faults. Leave the sampler out in growth mode")
+        try:
+            self._stall_threshold = stall_seconds(stall_threshold)
+        except ValueError as error:
+            raise UsageError(f"the stall threshold {error}") from None
         self._pids = None if pid is None else target.checked_pids(pid)
         self._processes = target.checked_processes(process)
         self._node = node
@@ -98,6 +112,7 @@ class Profiler:
                 mode=self._mode,
                 sampler=self._sampler,
                 starts_target=self._command is not None,
+                stall_threshold=timedelta(seconds=self._stall_threshold),
             )
             with contextlib.closing(preparation):
                 for pid in pids:
@@ -187,6 +202,17 @@ class Profiler:
         if self._all_vms or self._command is not None:
             return []
         return target.chosen(self._pids, self._node)
+
+
+def stall_seconds(value: object) -> float:
+    """The message of its error follows the name of the setting."""
+    seconds, (shortest, longest) = units.seconds(value), _STALL_THRESHOLDS
+    if seconds is None or not shortest <= seconds < longest:
+        raise ValueError(
+            f"must be from {shortest * 1000:g}ms to under {longest}s, "
+            f"such as 50ms, not {value!r}. A number without a unit is seconds"
+        )
+    return seconds
 
 
 def _has_ended_by(recording: _native.Recording, deadline: float) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from beamprof._analysis.breakdown import OTHER_PIDS
+from beamprof._analysis.findings.profile import findings
 from beamprof._analysis.snapshot import ProcessRow, Snapshot
 from beamprof._base.errors import BeamprofError
 from beamprof._model.profile import Profile, tables_of
@@ -72,7 +73,7 @@ class Watch:
             self._read_mailboxes(processes)
             rows = self._rows(profile, processes)
             notes = [*self._notes, *profile.warnings]
-            yield Snapshot(_title(self._profiler.vms), profile, rows, notes)
+            yield Snapshot(_title(self._profiler.vms), profile, rows, notes, findings(profile))
 
     def _read_mailboxes(self, sampled: list[ProcessSum]) -> None:
         earlier, self._readers, self._notes = self._readers, {}, []

@@ -52,7 +52,16 @@ def listing(dump: Dump) -> Iterator[str]:
             counted(process.reductions, "reduction"),
         ]
         names = [process.pid, process.name, process.label, process.initial_call]
-        lines = ["", "  ".join(filter(None, names)), f"  {', '.join(facts)}"]
+        owners = (
+            f"application {process.application}" if process.application else "no application",
+            f"supervisor {process.supervisor}" if process.supervisor else "no supervisor",
+        )
+        lines = [
+            "",
+            "  ".join(filter(None, names)),
+            f"  {', '.join(facts)}",
+            f"  {', '.join(owners)}",
+        ]
         yield from map(printable, lines + _stack(process.stack))
 
 

@@ -11,9 +11,11 @@ from string import Template
 from typing import TYPE_CHECKING, get_args
 
 from beamprof._analysis import names
+from beamprof._analysis.changes_over_time import resident_change
 from beamprof._analysis.comparison import Comparison, Judgement
 from beamprof._analysis.hints import hints
 from beamprof._analysis.significance import VERDICTS_AS_A_COUNT_GROWS, Verdict
+from beamprof._base.sizes import change_text
 from beamprof._base.text import printable
 from beamprof._formats import captions
 from beamprof._model.profile import Profile, tables_of
@@ -144,6 +146,8 @@ def _recording(profile: Profile) -> dict[str, object]:
         ("Failed", f"{failed:,}{wording.failures(counters)}"),
         ("Truncated", f"{counters.truncated:,}"),
     ]
+    if change := resident_change(profile):
+        facts.append(("Resident", change_text(change.true_bytes)))
     if counters.unknown:
         facts.append(("Code gone", f"{counters.unknown:,}"))
     if counters.folded:

@@ -6,10 +6,11 @@ import json
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from beamprof._analysis import breakdown, events
+from beamprof._analysis import breakdown, events, owners, stalls
 from beamprof._analysis.names import vm_name
 from beamprof._base import clock
 from beamprof._model.profile import tables_of
+from beamprof._model.timeline import timeline_of
 
 if TYPE_CHECKING:
     from beamprof._analysis.account import Account
@@ -54,14 +55,19 @@ def fields(account: Account) -> dict[str, Any]:
             }
             for it in tables.processes()
         ],
-        "stalls": [],
+        "stalls": stalls.as_json(timeline_of(tables)),
         "events": [_event(it) for it in account.events if it.kind != "stall"],
         "gauges": [_gauge(it) for node in account.nodes for it in node.gauges],
     }
 
 
-def encode(account: Account) -> str:
-    return json.dumps(fields(account))
+def encode(account: Account, by: str | None = None) -> str:
+    """With ``by``, it also has the sums by that key."""
+    written = fields(account)
+    if by is not None:
+        sums = owners.sums(tables_of(account.profile), by).items()
+        written["by"] = {"key": by, "sums": [{"value": it, "samples": count} for it, count in sums]}
+    return json.dumps(written)
 
 
 def _event(event: Event) -> dict[str, Any]:

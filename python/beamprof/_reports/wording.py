@@ -8,6 +8,8 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from beamprof._analysis.breakdown import OTHER_PIDS
+from beamprof._analysis.changes_over_time import resident_change
+from beamprof._base.sizes import change_text, size_text
 from beamprof._model.profile import Counters, Profile, tables_of
 
 if TYPE_CHECKING:
@@ -74,6 +76,25 @@ def shares(counts: Mapping[str, int], digits: int, at_most: int | None = None) -
     total = sum(counts.values()) or 1
     parts = ((name, count / total) for name, count in islice(counts.items(), at_most))
     return ", ".join(f"{name} {it:.{digits}%}" for name, it in parts if round(100 * it, digits))
+
+
+def growth_notes(profile: Profile) -> list[str]:
+    """How far a growth profile can be trusted. Other profiles have none."""
+    if profile.mode != "growth":
+        return []
+    notes = [
+        "It shows who touched new memory: not memory that was reused, and not who keeps it "
+        "(`beamprof memory` does)"
+    ]
+    if change := resident_change(profile):
+        sampled, true = size_text(change.sampled_bytes), change_text(change.true_bytes)
+        notes.insert(0, f"Sampled {sampled}, while resident memory changed by {true}")
+        if change.is_mostly_missed:
+            notes.append(
+                "Most of that is in no sample: a filter left it out, or it came in huge pages, "
+                "which count as small ones"
+            )
+    return notes
 
 
 def failures(counters: Counters) -> str:

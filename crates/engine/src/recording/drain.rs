@@ -119,12 +119,8 @@ impl Drain {
                 thread::sleep(*BATCH_TIMES.start());
             }
         }
-        self.recorder.source.stop();
-        let profile = self.recorder.snapshot(true);
-        *link.status() = Status {
-            vms: Vec::new(),
-            ..self.recorder.status()
-        };
+        let (profile, status) = self.recorder.finish();
+        *link.status() = status;
         profile
     }
 

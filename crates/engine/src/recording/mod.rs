@@ -3,7 +3,9 @@
 pub mod drain;
 pub mod labels;
 pub mod raw_profile;
+pub mod readings;
 mod recorder;
+pub mod stalls;
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::mpsc::{self, Sender};

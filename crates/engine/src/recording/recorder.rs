@@ -1,14 +1,17 @@
 //! The state of a recording: its source, its VMs and their samples so far.
 
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use beamprof_erts::{Layout, LayoutError};
-use beamprof_profile::ValueType;
+use beamprof_profile::{Mode, ValueType};
 use beamprof_ptrace::sample_clock;
 
 use crate::inspect::filter::ProcessFilter;
 use crate::recording::drain::Status;
 use crate::recording::raw_profile::RawProfile;
+use crate::recording::readings::Figure;
+use crate::recording::stalls::Stalls;
 use crate::sources::Source;
 use crate::vm::attached::AttachedVms;
 use crate::vm::{Shared, Vm};
@@ -17,6 +20,11 @@ use crate::{Error, Options, Target};
 /// While samples come, the VMs are asked this often whether they are stopped, and once more this
 /// long after the last: a stop takes a moment to reach every thread.
 const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(500);
+/// While samples come, a VM's figures are read at this part of its time in the recording. The last
+/// reading before an exit must be recent, and a long recording must be cheap.
+const READINGS_PER_AGE: u32 = 10;
+const READING_INTERVALS: RangeInclusive<Duration> =
+    Duration::from_millis(100)..=Duration::from_secs(10);
 
 pub struct Recorder {
     pub source: Box<dyn Source>,
@@ -29,6 +37,9 @@ pub struct Recorder {
     queue_was_busy: bool,
     last_stop_check: Instant,
     closing_stop_check: Option<Instant>,
+    mode: Mode,
+    stall_threshold: Duration,
+    next_reading: Instant,
 }
 
 impl Recorder {
@@ -51,6 +62,9 @@ impl Recorder {
             queue_was_busy: false,
             last_stop_check: Instant::now(),
             closing_stop_check: None,
+            mode: options.mode,
+            stall_threshold: options.stall_threshold,
+            next_reading: Instant::now(),
         })
     }
 
@@ -88,8 +102,14 @@ impl Recorder {
             return Ok(false);
         };
         let vm = Vm::attach(self.attached, target, layout, &mut self.vms.shared)?;
+        if self.mode != Mode::Growth && !vm.resolver.layout().has_reductions() {
+            let warning =
+                format!("no stalls are found in VM {pid}: its reductions failed their check");
+            self.vms.shared.warnings.insert(warning);
+        }
         self.vms.all.push(vm);
         self.attached += 1;
+        self.next_reading = Instant::now();
         Ok(true)
     }
 
@@ -101,7 +121,35 @@ impl Recorder {
         self.vms.warn_of_stopped();
         let value_type = self.source.start(&mut self.vms)?;
         self.profile = RawProfile::new(value_type, sample_clock());
+        let threshold = self.stall_threshold.as_nanos() as u64;
+        self.profile.stalls =
+            (self.mode != Mode::Growth).then(|| Stalls::new(threshold, value_type.period));
+        self.read_figures();
         Ok(())
+    }
+
+    /// A VM that has exited has none.
+    fn read_figures(&mut self) {
+        for vm in &self.vms.all {
+            let figures = if self.mode == Mode::Growth {
+                let bytes = vm.process.resident().ok().map(|it| it.bytes);
+                vec![(Figure::RESIDENT, bytes.filter(|&it| it > 0))]
+            } else {
+                let times = vm.cpu_times().in_all();
+                vec![
+                    (Figure::CPU, times.map(|it| it.running)),
+                    (Figure::CPU_WAIT, times.map(|it| it.waiting)),
+                    (Figure::THROTTLED, times.and(vm.cpu_times().throttled_ns())),
+                ]
+            };
+            for (figure, value) in figures {
+                value.inspect(|&it| self.profile.add_reading(vm.id, figure, it));
+            }
+        }
+        let ages = self.vms.all.iter().map(|vm| vm.attached_at.elapsed());
+        let interval = ages.min().unwrap_or_default() / READINGS_PER_AGE;
+        self.next_reading =
+            Instant::now() + interval.clamp(*READING_INTERVALS.start(), *READING_INTERVALS.end());
     }
 
     pub fn status(&self) -> Status {
@@ -128,6 +176,9 @@ impl Recorder {
             self.last_stop_check = now;
             self.vms.warn_of_stopped();
         }
+        if now >= self.next_reading {
+            self.read_figures();
+        }
         is_busy
     }
 
@@ -152,25 +203,46 @@ impl Recorder {
 
     /// With `reset`, the next profile starts where this one ends.
     pub fn snapshot(&mut self, reset: bool) -> Result<RawProfile, Error> {
+        self.end_profile()?;
+        if !reset {
+            return Ok(self.completed(self.profile.clone()));
+        }
+        let next = (self.profile).continuation(|id| self.vms.all.iter().any(|vm| vm.id == id));
+        let profile = std::mem::replace(&mut self.profile, next);
+        let profile = self.completed(profile);
+        self.earlier_samples += profile.sample_count();
+        self.reset();
+        Ok(profile)
+    }
+
+    /// The last profile, and the status that stays.
+    pub fn finish(mut self) -> (Result<RawProfile, Error>, Status) {
+        self.source.stop();
+        let ended = self.end_profile();
+        let status = Status {
+            vms: Vec::new(),
+            ..self.status()
+        };
+        let empty = self.profile.successor();
+        let profile = std::mem::replace(&mut self.profile, empty);
+        (ended.map(|()| self.completed(profile)), status)
+    }
+
+    fn end_profile(&mut self) -> Result<(), Error> {
+        self.next_reading = Instant::now();
         self.collect();
         self.vms.warn_of_stopped();
         self.profile.lost += self.source.take_lost()?;
         self.profile.end_at(sample_clock());
-        let mut profile = if reset {
-            let next = self.profile.successor();
-            std::mem::replace(&mut self.profile, next)
-        } else {
-            self.profile.clone()
-        };
+        Ok(())
+    }
+
+    fn completed(&self, mut profile: RawProfile) -> RawProfile {
         profile.files = self.vms.shared.files.all();
         profile.warnings = self.vms.shared.warnings.clone();
         profile.warnings.extend(self.source.warnings());
         (profile.vms).extend(self.vms.all.iter().map(|vm| (vm.id, vm.info.clone())));
-        if reset {
-            self.earlier_samples += profile.sample_count();
-            self.reset();
-        }
-        Ok(profile)
+        profile
     }
 
     fn reset(&mut self) {

@@ -2,8 +2,9 @@
 
 use std::os::fd::{AsFd, BorrowedFd};
 
+use beamprof_process::page_bytes;
 use beamprof_profile::{Mode, ValueType};
-use beamprof_sampler::{SampleQueue, Sampler, kernel_rate_limit};
+use beamprof_sampler::{SampleQueue, Sampler, Trigger, kernel_rate_limit};
 
 use super::{Source, queue};
 use crate::Error;
@@ -11,23 +12,25 @@ use crate::recording::raw_profile::RawProfile;
 use crate::vm::attached::AttachedVms;
 use crate::vm::unwind_data::UnwindData;
 
+const HUGE_PAGE_SETTING: &str = "/sys/kernel/mm/transparent_hugepage/enabled";
+
 pub struct Ebpf {
     sampler: Sampler,
     queue: SampleQueue,
-    rate: u32,
+    trigger: Trigger,
     lost_so_far: u64,
 }
 
 impl Ebpf {
-    pub fn open(rate: u32) -> Result<(Self, UnwindData), beamprof_sampler::Error> {
-        let (mut sampler, maps, queue) = Sampler::load(rate)?;
+    pub fn open(trigger: Trigger) -> Result<(Self, UnwindData), beamprof_sampler::Error> {
+        let (mut sampler, maps, queue) = Sampler::load(trigger)?;
         // A refusal must come before the caller starts a command.
         sampler.start()?;
         sampler.stop();
         let source = Self {
             sampler,
             queue,
-            rate,
+            trigger,
             lost_so_far: 0,
         };
         Ok((source, UnwindData::InKernel(Box::new(maps))))
@@ -37,10 +40,12 @@ impl Ebpf {
 impl Source for Ebpf {
     fn start(&mut self, _: &mut AttachedVms) -> Result<ValueType, Error> {
         self.sampler.start()?;
-        Ok(ValueType {
-            mode: Mode::Cpu,
-            period: self.sampler.period(),
-        })
+        let (mode, unit) = match self.trigger {
+            Trigger::Clock { .. } => (Mode::Cpu, 1),
+            Trigger::PageFaults => (Mode::Growth, page_bytes()),
+        };
+        let period = self.trigger.period() * unit;
+        Ok(ValueType { mode, period })
     }
 
     fn stop(&mut self) {
@@ -58,7 +63,9 @@ impl Source for Ebpf {
 
     /// The kernel lowers its limit by itself if samples take long, so it is read each time.
     fn warnings(&self) -> Vec<String> {
-        let rate = self.rate;
+        let Trigger::Clock { rate } = self.trigger else {
+            return huge_page_warning().into_iter().collect();
+        };
         let warning = kernel_rate_limit().filter(|&it| it < rate).map(|limit| {
             format!(
                 "the profile can show too little CPU time: the kernel drops samples above {limit} Hz \
@@ -86,4 +93,15 @@ impl Source for Ebpf {
         self.queue.clear_urgent_events();
         Ok(self.sampler.follow_cpus()?)
     }
+}
+
+fn huge_page_warning() -> Option<String> {
+    let setting = std::fs::read_to_string(HUGE_PAGE_SETTING).ok()?;
+    setting.contains("[always]").then(|| {
+        format!(
+            "large allocations can show far too little growth: this machine gives them huge \
+             pages, and the fault that brings one counts as a small page. For true shares, \
+             write madvise to {HUGE_PAGE_SETTING}"
+        )
+    })
 }

@@ -1,7 +1,9 @@
 //! What is asked of a recording.
 
+use std::time::Duration;
+
 use beamprof_profile::Mode;
-use beamprof_sampler::{Error as SamplerError, MAX_RATE};
+use beamprof_sampler::{Error as SamplerError, MAX_RATE, Trigger};
 
 use super::Source;
 use super::ebpf::Ebpf;
@@ -36,6 +38,8 @@ pub struct Options {
     pub sampler: SamplerChoice,
     /// Whether the caller starts the VMs. Only then are they paused without being asked for.
     pub starts_target: bool,
+    /// A process that holds a scheduler for this long makes a stall.
+    pub stall_threshold: Duration,
 }
 
 impl Options {
@@ -54,8 +58,14 @@ impl Options {
             let may_pause = self.sampler != SamplerChoice::Ebpf;
             return Ok(Box::new(WallClock::new(period, may_pause)));
         }
+        if self.mode == Mode::Growth {
+            // Nothing else sees page faults, so there is no second choice to offer.
+            let (faults, data) = Ebpf::open(Trigger::PageFaults)?;
+            shared.unwind_data = data;
+            return Ok(Box::new(faults));
+        }
         if self.sampler != SamplerChoice::Ptrace {
-            match Ebpf::open(self.rate) {
+            match Ebpf::open(Trigger::Clock { rate: self.rate }) {
                 Ok((source, data)) => {
                     shared.unwind_data = data;
                     return Ok(Box::new(source));

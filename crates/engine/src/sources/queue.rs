@@ -1,12 +1,16 @@
 //! Turns the unwinder's records into the samples of a profile.
 
-use beamprof_profile::labels::ACTIVITY;
-use beamprof_unwind::SampleView;
+use beamprof_profile::Labels;
+use beamprof_profile::labels::{ACTIVITY, THREAD};
+use beamprof_unwind::{Header, SampleView};
 
 use crate::inspect::filter::outermost_function;
 use crate::recording::labels;
 use crate::recording::raw_profile::RawProfile;
-use crate::unwinding;
+use crate::recording::readings::{Figure, Series};
+use crate::recording::stalls::Clocks;
+use crate::unwinding::{self, RawFrame};
+use crate::vm::Vm;
 use crate::vm::attached::AttachedVms;
 
 /// Ends a batch even if samples keep coming.
@@ -60,8 +64,38 @@ fn add_batch(records: &[Vec<u64>], vms: &mut AttachedVms, profile: &mut RawProfi
             let (frames, activity) = unwinding::stack(vm, &shared.files, sample);
             if filter.keeps(&labels, outermost_function(&frames)) {
                 let labels = labels.with(ACTIVITY, activity.name());
-                profile.add(vm.id, &frames, &labels, sample.header.time, 1);
+                add_sample(profile, vm, sample.header, frames, labels);
             }
         }
+    }
+}
+
+fn add_sample(
+    profile: &mut RawProfile,
+    vm: &Vm,
+    header: &Header,
+    frames: Vec<RawFrame>,
+    labels: Labels,
+) {
+    profile.add(vm.id, &frames, &labels, header.time, 1);
+    if frames.iter().any(|it| matches!(it, RawFrame::Receive(_))) {
+        let series = Series {
+            vm: vm.id,
+            figure: Figure::SCANNED_MAILBOX,
+            labels: labels.keeping(|key| ![THREAD, ACTIVITY].contains(&key)),
+        };
+        (profile.readings).add(series, header.time, header.received_messages);
+    }
+    if let Some(stalls) = profile
+        .stalls
+        .as_mut()
+        .filter(|_| vm.resolver.layout().has_reductions())
+    {
+        let clocks = Clocks {
+            time: header.time,
+            cpu: header.thread_cpu_time,
+            held: header.thread_cpu_time,
+        };
+        stalls.add(vm.id, frames, labels, header.reductions, clocks);
     }
 }

@@ -92,6 +92,10 @@ impl Symbols {
                 line: location.line,
                 ..Frame::named(FrameKind::Beam, location.function.clone())
             },
+            RawFrame::Receive(location) => Frame {
+                file: location.file.clone(),
+                ..Frame::named(FrameKind::Beam, format!("receive in {}", location.function))
+            },
             RawFrame::NativeFunction(name) => Frame::named(FrameKind::Beam, name.clone()),
             RawFrame::SharedCode => Frame::named(FrameKind::Native, "[jit runtime]"),
             RawFrame::Unknown => Frame::named(FrameKind::Marker, marks::UNKNOWN),

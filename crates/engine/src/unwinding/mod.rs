@@ -23,6 +23,8 @@ pub enum RawFrame {
         bif: Option<Arc<str>>,
     },
     Erlang(Location),
+    /// A `receive` in that function, which is looking through a long mailbox.
+    Receive(Location),
     /// A NIF or a BIF.
     NativeFunction(Arc<str>),
     SharedCode,
@@ -38,6 +40,7 @@ impl From<ErlangFrame> for RawFrame {
         match frame {
             ErlangFrame::NativeFunction(name) => Self::NativeFunction(name),
             ErlangFrame::Erlang(location) => Self::Erlang(location),
+            ErlangFrame::Receive(location) => Self::Receive(location),
             ErlangFrame::SharedCode => Self::SharedCode,
             ErlangFrame::Unknown => Self::Unknown,
             ErlangFrame::Truncated => Self::Truncated,

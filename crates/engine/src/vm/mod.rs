@@ -2,12 +2,14 @@
 
 pub mod attached;
 pub mod checkup;
+pub mod cpu_times;
 pub mod follow;
 pub mod target;
 pub mod unwind_data;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use beamprof_erts::{Image, Layout, Resolver};
@@ -18,6 +20,7 @@ use beamprof_unwind::kernel::VmKey;
 use beamprof_unwind::{MAX_MAPPINGS, Mapping, Outcome, SampleView};
 use bytemuck::Zeroable;
 
+use self::cpu_times::CpuTimes;
 use self::unwind_data::{UnwindData, VmView};
 use crate::symbols::files::{NativeFiles, Unreadable};
 use crate::{Error, Target};
@@ -79,6 +82,7 @@ pub struct Vm<P = LiveProcess> {
     generated_code: Vec<Region>,
     mappings_read: Instant,
     has_loaded_code: bool,
+    cpu_times: OnceLock<CpuTimes>,
 }
 
 impl Vm {
@@ -118,6 +122,10 @@ impl Vm {
         self.read_mappings(shared)
     }
 
+    pub fn cpu_times(&self) -> &CpuTimes {
+        (self.cpu_times).get_or_init(|| CpuTimes::new(&self.process, self.resolver.layout()))
+    }
+
     pub fn detach(self, shared: &mut Shared) {
         shared.unwind_data.remove_vm(self.key, self.id);
     }
@@ -138,6 +146,7 @@ impl<P: AddressSpace> Vm<P> {
             generated_code: Vec::new(),
             mappings_read: Instant::now(),
             has_loaded_code: false,
+            cpu_times: OnceLock::new(),
             attached_at: Instant::now(),
         };
         vm.read_node_name();

@@ -31,7 +31,7 @@ const QUEUE_IN_BUFFER: usize = 7;
 #[derive(Clone, Copy)]
 pub(super) struct QueueFields {
     received: usize,
-    length: usize,
+    pub length: usize,
     fetched: usize,
     flags: usize,
     incoming: usize,

@@ -4,6 +4,7 @@ mod contents;
 mod glance;
 mod heap;
 mod mailbox;
+mod optional_fields;
 mod process;
 mod reader;
 mod schedulers;
@@ -17,8 +18,9 @@ pub use self::contents::{Amount, HeapContents, MAX_HEAP_BYTES, MAX_NAMES, MAX_TA
 pub use self::glance::Glance;
 use self::heap::HeapFields;
 use self::mailbox::QueueFields;
-use self::process::Process;
+pub(crate) use self::optional_fields::OptionalFields;
 pub use self::process::Status;
+use self::process::{Process, Voters};
 pub use self::reader::{Batch, Reader, Reading, Wanted};
 pub use self::schedulers::{SchedulerKind, SchedulerState};
 pub use self::table::{Entry, Listing, ProcessTable};
@@ -26,7 +28,6 @@ use self::usage::UsageFields;
 pub use self::usage::{Binaries, OwnMemory, Usage};
 use crate::Layout;
 
-const MAX_VOTERS: usize = 48;
 /// Counted from the resume address.
 const REDUCTIONS: usize = 3;
 
@@ -50,26 +51,13 @@ impl Census {
         entries: &[Entry],
         clock: fn() -> u64,
     ) -> Self {
-        let processes = entries.iter().map(|it| Process::read(memory, it.address));
-        let voters: Vec<_> = (processes.flatten())
-            .filter(|it| it.exists(&layout.process))
-            .take(MAX_VOTERS)
-            .collect();
-        // A running process changes as it is read, so not all need to agree.
-        let agreed = |holds: &dyn Fn(&Process) -> bool| {
-            4 * voters.iter().filter(|it| holds(it)).count() >= 3 * voters.len()
-        };
-
-        let reductions = layout.process.resume_address as usize + REDUCTIONS;
-        let group_leader = reductions + if layout.release.otp >= 27 { 1 } else { 2 };
-        let has_reductions = |it: &Process| {
-            it.word(reductions) < 1 << 56 && matches!(it.word(group_leader) & 0xf, 2 | 3 | 10)
-        };
+        let voters = Voters::among(memory, layout, entries.iter().map(|it| it.address));
+        let agreed = |holds: &dyn Fn(&Process) -> bool| voters.agree(holds);
         let queues = Some(QueueFields::of(layout)).filter(|fields| agreed(&|it| fields.fit(it)));
         let heap = Some(HeapFields::of(layout))
             .filter(|fields| queues.is_some() && agreed(&|it| fields.fit(it)));
         Self {
-            reductions: agreed(&has_reductions).then_some(reductions),
+            reductions: layout.optional_fields.reductions,
             queues,
             heap,
             usage: (queues.zip(heap)).map(|it| UsageFields::check(memory, layout, it, agreed)),

@@ -3,7 +3,10 @@
 use beamprof_process::Memory;
 use beamprof_unwind::{VmLayout, term};
 
+use crate::Layout;
 use crate::layout::ProcessFields;
+
+const MAX_VOTERS: usize = 48;
 
 // Its state flags.
 const FREE: u32 = 1 << 10;
@@ -37,6 +40,26 @@ impl Status {
             Self::Runnable => "runnable",
             Self::Waiting => "waiting",
         }
+    }
+}
+
+/// The processes on which a field is checked.
+pub(super) struct Voters(Vec<Process>);
+
+impl Voters {
+    pub fn among(
+        memory: &dyn Memory,
+        layout: &Layout,
+        addresses: impl Iterator<Item = u64>,
+    ) -> Self {
+        let processes = addresses.filter_map(|it| Process::read(memory, it));
+        let existing = processes.filter(|it| it.exists(&layout.process));
+        Self(existing.take(MAX_VOTERS).collect())
+    }
+
+    /// A running process changes as it is read, so not all need to agree.
+    pub fn agree(&self, holds: &dyn Fn(&Process) -> bool) -> bool {
+        4 * self.0.iter().filter(|it| holds(it)).count() >= 3 * self.0.len()
     }
 }
 

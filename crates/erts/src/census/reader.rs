@@ -193,8 +193,7 @@ impl<'a> Reader<'a> {
         if !(processes.iter()).any(|it| it.is_on_normal_scheduler(&layout.process)) {
             return Vec::new();
         }
-        let normal = (0..layout.schedulers.len())
-            .take_while(|&it| layout.scheduler_id(it).0 == super::SchedulerKind::Normal);
+        let normal = layout.normal_schedulers();
         let states = normal.filter_map(|index| layout.scheduler_state(self.memory, index));
         (states.filter(|it| it.is_in_nif).map(|it| it.process)).collect()
     }
@@ -294,8 +293,7 @@ impl<'a> Reader<'a> {
     }
 
     fn names(&mut self, resolver: &mut Resolver, sample: &SampleView) -> Option<Arc<Labels>> {
-        let Resolver { layout, atoms, .. } = resolver;
-        self.names.of(self.memory, layout, atoms, sample)
+        self.names.of(self.memory, resolver, sample)
     }
 
     fn mailbox(&self, process: &Process, findings: &Findings, was_still: bool) -> Option<u64> {
@@ -384,6 +382,10 @@ impl Steps for SavedProcess<'_> {
     }
     fn identify_process(&mut self) -> bool {
         self.unwinder.identify_process(self.memory)
+    }
+    /// The parent is nearly always enough, and the few others are read when they are needed.
+    fn read_ancestors(&mut self) -> bool {
+        false
     }
     fn copy_label(&mut self) -> bool {
         self.unwinder.copy_label(self.memory)

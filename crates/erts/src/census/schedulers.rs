@@ -13,6 +13,18 @@ pub enum SchedulerKind {
 }
 
 impl SchedulerKind {
+    /// From a name that [`Layout::scheduler_thread_name`] can give.
+    pub fn of_thread(name: &str) -> Self {
+        let has_any = |parts: [&str; 2]| parts.iter().any(|it| name.contains(it));
+        if has_any(["dirty_cpu", "dcpus"]) {
+            Self::DirtyCpu
+        } else if has_any(["dirty_io", "dios"]) {
+            Self::DirtyIo
+        } else {
+            Self::Normal
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Normal => "normal",
@@ -40,6 +52,13 @@ impl Layout {
         let first = self.schedulers.partition_point(|it| it.kind < kind);
         let number = (index - first + 1) as u32;
         ([Normal, DirtyCpu, DirtyIo][kind as usize], number)
+    }
+
+    /// Indices into `self.schedulers`.
+    pub fn normal_schedulers(&self) -> std::ops::Range<usize> {
+        0..self
+            .schedulers
+            .partition_point(|it| it.kind == SchedulerKind::Normal as u32)
     }
 
     /// As far as the kernel keeps it.

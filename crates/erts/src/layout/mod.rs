@@ -5,13 +5,15 @@ mod image;
 mod jit;
 mod node;
 mod processes;
+mod registry;
 pub(crate) mod release;
 mod schedulers;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use beamprof_unwind::VmLayout;
+use beamprof_process::Memory;
+use beamprof_unwind::{VmLayout, term};
 
 pub use image::Image;
 pub(crate) use processes::{PidFormat, ProcessFields, id_format};
@@ -20,8 +22,10 @@ pub use schedulers::SchedulerThread;
 
 pub(crate) use self::image::only;
 use self::processes::ProcessTable;
+use self::registry::Registry;
 use crate::LayoutError;
 use crate::atoms::AtomTable;
+use crate::census::OptionalFields;
 use crate::code::RangeTable;
 
 /// Where things are in one VM. None of it changes while the VM runs.
@@ -38,6 +42,10 @@ pub struct Layout {
     /// The variable that points to the table's slots. No sample needs it.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(crate) process_table: u64,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) optional_fields: OptionalFields,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) registry: Option<Registry>,
     pub(crate) pids: PidFormat,
     pub(crate) bottom_marker: u64,
     address_mask: u64,
@@ -79,8 +87,9 @@ impl Layout {
             .ok_or(failed("the module headers"))?;
         let table = ProcessTable::find(image).ok_or(failed("the process table"))?;
         let pids = table.pid_format(release).ok_or(failed("the pid format"))?;
+        let voters = table.voters(image).unwrap_or_default();
         let (process, bottom_marker) = table
-            .infer_fields(image, release)
+            .infer_fields(image, release, &voters)
             .ok_or(failed("the process structure"))?;
         let shared_code = jit::shared_code(image, &modules, bottom_marker)
             .ok_or(failed("the shared JIT code"))?;
@@ -88,7 +97,7 @@ impl Layout {
             jit::find_active_index(image, &shared_code).ok_or(failed("the active code index"))?;
         let schedulers = schedulers::find(image, thread_names).ok_or(failed("the schedulers"))?;
 
-        Ok(Self {
+        let mut layout = Self {
             release,
             frame_pointers,
             schedulers,
@@ -99,19 +108,31 @@ impl Layout {
             },
             process,
             process_table: table.address(),
+            optional_fields: OptionalFields::default(),
+            registry: None,
             pids,
             bottom_marker,
             address_mask: image.address_mask(),
             shared_code,
             jit_regions: image.jit_regions(),
             bifs: bifs::find(image).ok_or(failed("the BIF table"))?,
-        })
+        };
+        layout.optional_fields = OptionalFields::check(image.memory, &layout, &voters);
+        layout.registry = Registry::find(image, &layout);
+        Ok(layout)
     }
 
-    pub(crate) fn for_unwinder(&self, [initial_call_key, label_key]: [u64; 2]) -> VmLayout {
+    pub(crate) fn for_unwinder(&self, keys: [u64; 3]) -> VmLayout {
+        let [initial_call_key, label_key, ancestors_key] = keys;
+        let optional = |field: Option<usize>| field.map_or(VmLayout::NO_FIELD, |it| it as u32);
         VmLayout {
             initial_call_key,
             label_key,
+            ancestors_key,
+            group_leader: optional(self.optional_fields.group_leader),
+            parent: optional(self.optional_fields.parent),
+            reductions: optional(self.optional_fields.reductions),
+            received_messages: optional(self.optional_fields.received_messages),
             cpu: self.release.cpu as u32,
             address_mask: self.address_mask,
             sizes_binaries_in_bits: self.release.sizes_binaries_in_bits.into(),
@@ -134,6 +155,29 @@ impl Layout {
     /// `<0.123.0>`
     pub fn pid_text(&self, id: u64) -> String {
         self.pids.text(id)
+    }
+
+    /// The address of the process with this pid, if it still lives.
+    pub fn process_with(&self, memory: &dyn Memory, id: u64) -> Option<u64> {
+        let [slots, _, count]: [u64; 3] = memory.value(self.process_table)?;
+        let slot = Some(self.pids.slot(id)).filter(|&it| it < count & 0xffff_ffff)?;
+        let address = memory.word(slots.wrapping_add(8 * slot))?;
+        (term::is_pid(id) && memory.word(address)? == id).then_some(address)
+    }
+
+    /// The address of the process that is registered under this atom.
+    pub fn process_named(&self, memory: &dyn Memory, name: u64) -> Option<u64> {
+        self.registry?.process(memory, name)
+    }
+
+    /// Whether samples have their process's reductions.
+    pub fn has_reductions(&self) -> bool {
+        self.optional_fields.reductions.is_some()
+    }
+
+    /// Whether samples have the group leader and the parent.
+    pub fn has_owners(&self) -> bool {
+        (self.optional_fields.group_leader).is_some() && self.optional_fields.parent.is_some()
     }
 
     /// Pids sort by it.

@@ -6,7 +6,7 @@ use super::{Image, Release, only};
 use beamprof_unwind::term;
 
 /// The pid term of `<0.0.0>`, which is `init` and never exits.
-const FIRST_PID: u64 = 3;
+pub(super) const FIRST_PID: u64 = 3;
 /// The first processes are spread over this many slots of the table.
 const SLOTS_TO_SEARCH: u64 = 1 << 17;
 const MAX_VOTERS: usize = 48;
@@ -63,6 +63,14 @@ impl PidFormat {
                     28,
                 )
             }
+        }
+    }
+
+    /// Its place in the table.
+    pub(super) fn slot(&self, id: u64) -> u64 {
+        match *self {
+            Self::Plain => id >> 32,
+            Self::Shuffled { slot_mask, .. } => id >> 4 & slot_mask,
         }
     }
 
@@ -127,15 +135,23 @@ impl ProcessTable {
         })
     }
 
-    /// The fields, and the marker at the bottom of every stack.
-    pub fn infer_fields(&self, image: &Image, release: Release) -> Option<(ProcessFields, u64)> {
-        let memory = image.memory;
-        let slots: Vec<u64> = memory.array(self.0[0], self.slot_count().min(SLOTS_TO_SEARCH))?;
+    /// The addresses of the processes on which fields are checked.
+    pub fn voters(&self, image: &Image) -> Option<Vec<u64>> {
+        let count = self.slot_count().min(SLOTS_TO_SEARCH);
+        let slots: Vec<u64> = image.memory.array(self.0[0], count)?;
         let processes = slots.into_iter().filter(|&slot| image.is_heap(slot));
-        let voters: Vec<ProcessWords> = processes
-            .filter_map(|it| memory.value(it))
-            .take(MAX_VOTERS)
-            .collect();
+        Some(processes.take(MAX_VOTERS).collect())
+    }
+
+    /// The fields, and the marker at the bottom of every stack.
+    pub fn infer_fields(
+        &self,
+        image: &Image,
+        release: Release,
+        voters: &[u64],
+    ) -> Option<(ProcessFields, u64)> {
+        let memory = image.memory;
+        let voters: Vec<ProcessWords> = voters.iter().filter_map(|&it| memory.value(it)).collect();
         if voters.len() < MIN_VOTERS {
             return None;
         }

@@ -40,6 +40,7 @@ pub struct FrameAnalysis {
     siblings: Range<u64>,
     runs: Vec<Run>,
     call_constants: HashMap<u64, u64>,
+    receive_loops: Vec<Range<u64>>,
 }
 
 impl FrameAnalysis {
@@ -81,7 +82,13 @@ impl FrameAnalysis {
             siblings: siblings.clone(),
             runs,
             call_constants: graph.call_constants(),
+            receive_loops: graph.receive_loops(),
         })
+    }
+
+    /// Whether that instruction fetches a message, or tests it against the patterns.
+    pub fn is_in_receive(&self, address: u64) -> bool {
+        self.receive_loops.iter().any(|it| it.contains(&address))
     }
 
     /// For a BIF call, its function.

@@ -144,6 +144,41 @@ impl Graph {
             .collect()
     }
 
+    /// The instructions from the start of a `receive` to its jump back there for the next message.
+    pub fn receive_loops(&self) -> Vec<Range<u64>> {
+        let mut in_loops = Vec::new();
+        for last in &self.nodes {
+            let back = last.jumps.iter().find(|&&target| target < last.address);
+            let start = back.and_then(|&it| self.after_padding(it));
+            // Only a `receive` starts by taking its own address.
+            if let Some(start) = start.filter(|it| it.node.label == Some(it.address)) {
+                in_loops.extend(self.leading_to(last, start.address));
+            }
+        }
+        in_loops
+    }
+
+    /// Those from `start` on that can get to `last`. Tests of patterns only jump forward.
+    fn leading_to(&self, last: &Linked, start: u64) -> Vec<Range<u64>> {
+        let between = |it: &&Linked| (start..last.address).contains(&it.address);
+        let mut earlier: Vec<_> = self.nodes.iter().filter(between).collect();
+        earlier.sort_unstable_by_key(|it| it.address);
+        let mut found = BTreeMap::from([(last.address, last.node.next)]);
+        for it in earlier.into_iter().rev() {
+            let raises = it.node.is_call && self.leads_to_jump_target(it.node.next);
+            let next = (it.falls_through && !raises).then_some(&it.node.next);
+            if it.jumps.iter().chain(next).any(|it| found.contains_key(it)) {
+                found.insert(it.address, it.node.next);
+            }
+        }
+        found.into_iter().map(|(start, end)| start..end).collect()
+    }
+
+    fn after_padding(&self, address: u64) -> Option<&Linked> {
+        let at = |address: &u64| self.places.get(address).map(|&it| &self.nodes[it]);
+        std::iter::successors(at(&address), |it| at(&it.node.next)).find(|it| !it.node.is_padding)
+    }
+
     /// Each instruction's addresses, in order, and the frame size before it.
     ///
     /// A call that raises does not return, and the code after it can have another frame size.

@@ -41,6 +41,8 @@ pub enum Link {
     ScratchSlot,
     /// In rsi.
     SecondArgument,
+    /// rdx has the resume address, which is about to be saved.
+    ThirdArgument,
     /// It works for a traced function that has no frame. That function's caller is on the stack.
     CallerOfTraced,
 }

@@ -9,6 +9,8 @@ use crate::machine::{FrameSize, Link, Purpose, RuntimeCall, SavedIn};
 
 /// From where a call of a fun starts, rounded down, to its return address.
 const MAX_FUN_CALL_BYTES: u64 = 8;
+/// With fewer messages, a `receive` is too quick to deserve a frame of its own.
+const LONG_MAILBOX: u64 = 100;
 
 impl Walk<'_> {
     /// Names the running function, and moves past its frame.
@@ -31,7 +33,10 @@ impl Walk<'_> {
         match (purpose, site) {
             (Purpose::Scheduler, _) => {
                 self.activity = Activity::Scheduler;
-                self.push_resumed_function();
+                self.push_resumed_function(match link {
+                    Link::ThirdArgument => self.header.third_argument,
+                    _ => self.header.resume_address,
+                });
                 // On a normal scheduler, that function has yielded or is yet to start.
                 if place != Place::DirtyScheduler {
                     self.activity = Activity::Scheduler;
@@ -66,7 +71,7 @@ impl Walk<'_> {
                 return self.caller_on_stack(stack_pointer);
             }
             Link::ResumeAddress => {
-                self.push_resumed_function();
+                self.push_resumed_function(self.header.resume_address);
                 return Ok(());
             }
             Link::Register => {
@@ -75,6 +80,7 @@ impl Walk<'_> {
             }
             Link::ScratchSlot => self.header.link,
             Link::SecondArgument => self.header.second_argument,
+            Link::ThirdArgument => self.header.third_argument,
         };
         if Self::is_start_of_fun_call(return_address, self.words.first(), stack_pointer) {
             return self.caller_on_stack(stack_pointer);
@@ -110,12 +116,15 @@ impl Walk<'_> {
         })
     }
 
-    fn push_resumed_function(&mut self) {
+    fn push_resumed_function(&mut self, address: u64) {
         // It will not go on, and still points to where it last yielded, however long ago.
         if self.header.is_exiting() {
+            // But a dirty NIF runs to its end, although its process has been killed.
+            if self.header.runs_nif != 0 {
+                self.push_current_function();
+            }
             return;
         }
-        let address = self.header.resume_address;
         match self.lookup(address) {
             Lookup::Function(function) => {
                 self.frames.push(Frame::Erlang(function.location(address)))
@@ -191,12 +200,18 @@ impl Walk<'_> {
         (address, is_return): (u64, bool),
         stack_pointer: u64,
     ) -> Result<(), Failure> {
-        let location = function.location(address - u64::from(is_return));
-        self.frames.push(Frame::Erlang(location));
+        let instruction = address - u64::from(is_return);
+        let location = function.location(instruction);
         // The code cannot be read once the VM has exited.
-        let size = function
-            .analysis(self.cpu, self.memory)
-            .and_then(|it| it.frame_size(self.memory, address, is_return));
+        let analysis = function.analysis(self.cpu, self.memory);
+        if self.header.received_messages >= LONG_MAILBOX
+            && analysis.is_some_and(|it| it.is_in_receive(instruction))
+        {
+            // The compiler gives a `receive` no line, so its time would go to the one before.
+            self.frames.push(Frame::Receive(location.clone()));
+        }
+        self.frames.push(Frame::Erlang(location));
+        let size = analysis.and_then(|it| it.frame_size(self.memory, address, is_return));
         let return_slot = match size.ok_or(Failure::FrameSize)? {
             FrameSize::Bytes(0) if is_return && address == function.range.start + FUNCTION_BODY => {
                 self.return_slot_under_breakpoint(stack_pointer)

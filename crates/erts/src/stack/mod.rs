@@ -15,6 +15,8 @@ use crate::{Activity, Location, Resolver};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Frame {
     Erlang(Location),
+    /// A `receive` in that function, which is looking through a long mailbox.
+    Receive(Location),
     /// A NIF or a BIF.
     NativeFunction(Arc<str>),
     /// JIT code that belongs to no module.

@@ -9,9 +9,6 @@ use crate::Resolver;
 use crate::code::{Function, Lookup};
 use crate::machine::{Link, Purpose, RuntimeCall, SavedIn, aarch64};
 
-/// Addresses whose analysis is remembered. Shared code has about 2,000 instructions.
-const MAX_REMEMBERED_CALLS: usize = 1 << 12;
-
 impl Walk<'_> {
     /// On aarch64, a veneer is as good as the code that it leads to.
     pub(super) fn site(&mut self, is_in_jit: bool) -> Lookup {
@@ -87,9 +84,6 @@ impl Walk<'_> {
                     }
                     _ => RuntimeCall::at(self.cpu, self.memory, range, address, &layout.process),
                 };
-                if runtime_calls.len() >= MAX_REMEMBERED_CALLS {
-                    runtime_calls.clear();
-                }
                 runtime_calls.insert(address, (function.cloned(), call));
                 call
             }

@@ -83,7 +83,9 @@ fn main() -> Result<()> {
 
 fn described(frame: &Frame) -> Option<(String, Option<u32>)> {
     Some(match frame {
-        Frame::Erlang(location) => (location.function.to_string(), location.line),
+        Frame::Erlang(location) | Frame::Receive(location) => {
+            (location.function.to_string(), location.line)
+        }
         Frame::NativeFunction(name) => (name.to_string(), None),
         Frame::SharedCode => return None,
         Frame::Unknown => ("[unknown]".into(), None),

@@ -12,6 +12,7 @@ from typing import Any
 from beamprof import _native
 from beamprof._agent.config import sources, values
 from beamprof._base.errors import ConfigError
+from beamprof._record.profiler import DEFAULT_STALL_THRESHOLD, stall_seconds
 
 _StrPath = str | os.PathLike[str]
 
@@ -39,6 +40,9 @@ class Config:
         19, values.whole_number(1, _native.MAX_RATE), "HZ", "samples per second of CPU time"
     )
     interval: float = _setting(10, values.duration(0.1), "TIME", "the length of each profile")
+    stall_threshold: float = _setting(
+        DEFAULT_STALL_THRESHOLD, stall_seconds, "TIME", "a longer turn is a stall"
+    )
     pid_label: bool = _setting(False, values.boolean, "BOOL", "keep the label beam.process.pid")
     service_name: str | None = _setting(
         None, values.text, "NAME", "for all VMs, instead of each node's name"

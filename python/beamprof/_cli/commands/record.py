@@ -27,7 +27,7 @@ _PROGRESS_SECONDS = 0.5
 def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
     parser = commands.add_parser(
         "record",
-        help="record a CPU or wall-clock profile",
+        help="record a profile of CPU time, wall-clock time or memory growth",
         description="Record a profile, write it to a file and print a summary.",
         usage="%(prog)s [options] [--pid PID | --node NAME | --all | -- COMMAND...]",
         allow_abbrev=False,
@@ -44,7 +44,8 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
         "--mode",
         choices=MODES,
         default="cpu",
-        help="wall samples processes whether they run or wait (default: %(default)s)",
+        help="wall samples processes whether they run or wait; growth samples the page faults "
+        "that make resident memory grow, whatever the rate (default: %(default)s)",
     )
     parser.add_argument(
         "-o",
@@ -67,6 +68,7 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         process=options.process,
         mode=options.mode,
         sampler=options.sampler,
+        stall_threshold=options.stall_threshold,
     )
     for path in options.output or [_new_name(Path())]:
         files.check(path)
@@ -124,6 +126,9 @@ def _sample(profiler: Profiler, duration: float, signals: Signals) -> str:
 def _why_no_samples(profile: Profile, ending: str, processes: list[str] | None) -> str:
     if any(" was stopped " in warning for warning in profile.warnings):
         cause = "a VM that is stopped runs nothing"
+    elif profile.mode == "growth":
+        who = " or ".join(map(repr, processes)) if processes else "the VM"
+        cause = f"{who} touched almost no new memory. `beamprof memory` shows what holds the rest"
     elif profile.duration_ns < 10 * profile.period_ns:
         cause = "that is too short for this rate. Record for longer, or raise --rate"
     elif processes:

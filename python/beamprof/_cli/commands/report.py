@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from dataclasses import replace
 
+from beamprof._analysis import owners
 from beamprof._analysis.account import Account
 from beamprof._base.errors import InputError
 from beamprof._cli import arguments, console, saved
@@ -31,6 +32,11 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
         help="a pprof file, gzipped or not, or a directory of them",
     )
     parser.add_argument("--json", action="store_true", help="print all of it as one line of JSON")
+    parser.add_argument(
+        "--by",
+        metavar="KEY",
+        help="sum by application, supervisor, module, or the key of any label or resource",
+    )
     saved.add_window(parser)
     saved.add_options(parser, files.ENDINGS)
 
@@ -51,12 +57,15 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         kept, everything = profile.counters.samples, merged.counters.samples
         console.say(f"kept {kept:,} of {everything:,} samples ({kept / everything:.1%})")
 
+    key = None if options.by is None else owners.key_for(tables_of(merged), options.by)
     for path in options.output:
         profile.save(path)
         console.say(f"wrote {path}")
+    if key is not None and not options.json:
+        return 0 if console.show(text.encode_sums(profile, key)) else 1
     if options.output and not options.json:
         return 0
     before = recorded.before and saved.narrow(recorded.before, options)
     account = Account(replace(recorded, profile=profile, before=before))
-    encode = profile_json.encode if options.json else text.encode_account
-    return 0 if console.show(encode(account)) else 1
+    shown = profile_json.encode(account, key) if options.json else text.encode_account(account)
+    return 0 if console.show(shown) else 1

@@ -53,6 +53,7 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         command=job,
         rate=options.rate,
         sampler=options.sampler,
+        stall_threshold=options.stall_threshold,
     )
     if options.all:
         target.running()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import textwrap
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,10 +11,12 @@ from dataclasses import dataclass
 from rich.cells import cell_len
 from rich.text import Text
 
-from beamprof._analysis import breakdown, names
+from beamprof._analysis import breakdown, names, stalls
+from beamprof._analysis.events import describe
 from beamprof._analysis.snapshot import ProcessRow, Snapshot
-from beamprof._base.sizes import size_text
+from beamprof._base.sizes import counted, size_text
 from beamprof._base.text import printable
+from beamprof._model.timeline import timeline_of
 from beamprof._reports import wording
 
 PROCESS_ORDERS: dict[str, Callable[[ProcessRow], tuple[float, float]]] = {
@@ -26,6 +29,7 @@ _WIDE = 110
 _LONG_NAME = 64
 _LONG_MAILBOX = 1000
 _STACKS = 10
+_FINDINGS = 2
 _COLORS = {"elixir": "magenta", "gleam": "magenta", "native": "yellow", "kernel": "cyan"}
 
 
@@ -86,10 +90,24 @@ def header(snapshot: Snapshot, width: int, is_paused: bool = False) -> list[Text
             activities.append(part)
     lines = [first, activities if counters.samples else Text("No time on a CPU", "dim")]
     lines += [Text(printable(note), "yellow") for note in snapshot.notes[:2]]
+    lines[1:1] = _troubles(snapshot, width)
     for line in lines:
         line.rstrip()
         line.truncate(width, overflow="ellipsis")
     return lines
+
+
+def _troubles(snapshot: Snapshot, width: int) -> Iterator[Text]:
+    """Findings, and then stalls that are too slight for one."""
+    for finding in snapshot.findings[:_FINDINGS]:
+        wrapped = textwrap.wrap(f"* {printable(finding.text)}", width, subsequent_indent="  ")
+        yield from (Text(line, "bold red") for line in wrapped[:2])
+    causes = stalls.causes(timeline_of(snapshot.tables))
+    if causes and not any(it.kind == "stall" for it in snapshot.findings):
+        count = counted(sum(len(it.stalls) for it in causes), "stall")
+        yield Text(
+            printable(f"{count}. Of the main cause, {describe(causes[0].longest)}"), "yellow"
+        )
 
 
 def processes(

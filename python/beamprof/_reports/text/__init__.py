@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from beamprof._analysis.findings.profile import findings
 from beamprof._base.text import printable
-from beamprof._model.profile import Profile
-from beamprof._reports.text import changes, history, summary
+from beamprof._model.profile import Profile, tables_of
+from beamprof._reports.text import changes, history, owners, summary
 
 if TYPE_CHECKING:
     from beamprof._analysis.account import Account
@@ -15,7 +16,12 @@ if TYPE_CHECKING:
 
 
 def encode(profile: Profile) -> str:
-    return _joined(summary.lines(profile))
+    found = [f"* {it.text}" for it in findings(profile)]
+    return _joined([*found, *([""] if found else []), *summary.lines(profile)])
+
+
+def encode_sums(profile: Profile, key: str) -> str:
+    return _joined(owners.lines(tables_of(profile), key))
 
 
 def encode_account(account: Account) -> str:

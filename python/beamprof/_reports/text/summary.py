@@ -10,7 +10,9 @@ from beamprof._analysis.hints import hints
 from beamprof._base.text import printable
 from beamprof._formats import captions
 from beamprof._model.profile import Profile, tables_of
+from beamprof._model.timeline import timeline_of
 from beamprof._reports import wording
+from beamprof._reports.text import owners, stalls
 
 if TYPE_CHECKING:
     from beamprof._native import FunctionSum, Tables
@@ -25,13 +27,17 @@ _WIDEST = 60
 
 def lines(profile: Profile) -> Iterator[str]:
     tables = tables_of(profile)
+    timeline = timeline_of(tables)
     yield from _activities(tables, wording.of_mode(profile).activity_heading)
+    yield from stalls.table(timeline)
+    yield from owners.applications(tables)
     yield from _processes(tables)
     in_erlang = breakdown.hottest_erlang_functions(tables, _ERLANG_ROWS)
     yield from _functions(tables, "Erlang function, with the native code it calls", in_erlang)
     in_native = breakdown.hottest_native_functions(tables, _NATIVE_ROWS)
     yield from _functions(tables, "Native or kernel function", in_native)
     yield from _totals(profile)
+    yield from stalls.preemption(timeline)
 
 
 def _activities(tables: Tables, heading: str) -> Iterator[str]:
@@ -82,6 +88,7 @@ def _totals(profile: Profile) -> Iterator[str]:
         f"{counters.samples:,} samples in {profile.duration_ns / 1e9:.1f} s"
         f" at {captions.rate(profile)} ({captions.amount_sampled(profile)})"
     )
+    yield from wording.growth_notes(profile)
     failed = f"{sum(counters.failed.values()):,} failed{wording.failures(counters)}"
     yield f"{counters.lost:,} lost, {counters.truncated:,} truncated, {failed}"
     if counters.unknown:

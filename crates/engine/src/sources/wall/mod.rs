@@ -8,14 +8,16 @@ mod watchlist;
 use std::collections::HashMap;
 use std::time::Duration;
 
+use beamprof_profile::labels::THREAD;
 use beamprof_profile::{Mode, ValueType};
-use beamprof_ptrace::thread_cpu_time;
+use beamprof_ptrace::{sample_clock, thread_cpu_time};
 
 use self::pace::Pace;
-use self::watch::{Tick, Watch};
+use self::watch::{Sample, Tick, Watch};
 use super::Source;
 use crate::Error;
 use crate::recording::raw_profile::RawProfile;
+use crate::recording::stalls::{Clocks, Stalls};
 use crate::vm::attached::AttachedVms;
 
 /// The first tick also names all code. Unless it takes this long, later ones are the measure.
@@ -65,6 +67,32 @@ impl WallClock {
     }
 }
 
+/// Only normal schedulers count here: dirty ones are meant to sleep in NIFs.
+fn add_to_stalls(stalls: &mut Stalls, vms: &AttachedVms, id: u32, sample: &Sample) -> Option<()> {
+    let (address, reductions) = sample.in_native_code?;
+    let vm = vms.all.iter().find(|vm| vm.id == id)?;
+    let layout = vm.resolver.layout();
+    let runs_it = |&index: &usize| {
+        (layout.scheduler_state(&vm.process, index)).is_some_and(|it| it.process == address)
+    };
+    let thread = layout.scheduler_thread_name(layout.normal_schedulers().find(runs_it)?);
+    let times = vm.cpu_times().of_thread(&thread)?;
+    let time = sample_clock();
+    let clocks = Clocks {
+        time,
+        cpu: times.running,
+        held: time.saturating_sub(times.waiting),
+    };
+    stalls.add(
+        id,
+        sample.stack.to_vec(),
+        sample.labels.clone().with(THREAD, thread),
+        reductions,
+        clocks,
+    );
+    Some(())
+}
+
 impl Source for WallClock {
     /// Sets the period by what a tick costs. Should that grow, later ticks stand for several.
     fn start(&mut self, vms: &mut AttachedVms) -> Result<ValueType, Error> {
@@ -95,6 +123,9 @@ impl Source for WallClock {
         for (vm, tick) in &ticks {
             for sample in &tick.samples {
                 profile.add(*vm, &sample.stack, &sample.labels, tick.time, counted);
+                if let Some(stalls) = &mut profile.stalls {
+                    add_to_stalls(stalls, vms, *vm, sample);
+                }
             }
             self.lost += tick.samples.len() as u64 * lost;
             self.count_missed(tick.old_ones_missed * counted);

@@ -34,6 +34,9 @@ pub struct Watch {
 pub struct Sample {
     pub stack: Arc<[RawFrame]>,
     pub labels: Labels,
+    /// Its address and its reductions while it is in a NIF or a BIF, where it can hold a scheduler
+    /// without using a CPU.
+    pub in_native_code: Option<(u64, u64)>,
 }
 
 #[derive(Default)]
@@ -153,7 +156,11 @@ impl Watch {
                 .with(ACTIVITY, thread.activity.name());
             if filter.keeps(&labels, filter::outermost_function(&thread.frames)) {
                 let stack = thread.frames.into();
-                tick.samples.push(Sample { stack, labels });
+                tick.samples.push(Sample {
+                    stack,
+                    labels,
+                    in_native_code: None,
+                });
                 tick.chosen.push(state.process);
             }
         }
@@ -206,5 +213,8 @@ fn sample_of(
         labels: labels::of_reading(os_pid, layout, reading)
             .with_optional(THREAD, process.thread_name)
             .with_optional(ACTIVITY, process.activity.map(Activity::name)),
+        in_native_code: Some(reading.address)
+            .zip(reading.reductions)
+            .filter(|_| matches!(process.activity, Some(Activity::Nif | Activity::Bif))),
     })
 }

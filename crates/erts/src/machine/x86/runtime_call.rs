@@ -32,13 +32,16 @@ pub fn runtime_call(code: &Code, address: u64, fields: &ProcessFields) -> Option
         Continue((!switches_process(it)).then_some(()))
     });
     let purpose = match (resumes, blames_current) {
-        (Some(()), _) if is_about_to_set(code, address, fields.resume_address) => return None,
         (Some(()), _) => Purpose::Scheduler,
         (None, Some(())) => Purpose::NativeFunction,
         (None, None) => Purpose::Helper,
     };
     let mut call = RuntimeCall::new(saved_in, purpose);
-    if has_set_resume_address(code, address, fields) {
+    if purpose == Purpose::Scheduler
+        && let Some(source) = source_of_coming_store(code, address, fields.resume_address)
+    {
+        call.link = (source == Some(Register::RDX)).then_some(Link::ThirdArgument)?;
+    } else if has_set_resume_address(code, address, fields) {
         call.link = Link::OnErlangStackAndResumeAddress;
     } else if purpose == Purpose::Helper {
         call.link = super::link(code, address, true);
@@ -62,18 +65,21 @@ fn has_set_resume_address(code: &Code, address: u64, fields: &ProcessFields) -> 
 }
 
 /// A process that is being scheduled out saves its stack first, and its resume address later.
-fn is_about_to_set(code: &Code, address: u64, field: u32) -> bool {
-    let store = code.explore(address, (), |it: &Instruction, ()| {
+/// Gives the register that has the value already, unless that is yet to be loaded.
+fn source_of_coming_store(code: &Code, address: u64, field: u32) -> Option<Option<Register>> {
+    let bit = |register: Register| {
+        u32::from(register.is_gpr()) << (register.full_register().number() % 32)
+    };
+    code.explore(address, 0, |it: &Instruction, written: u32| {
         if stores_field(it, field) {
-            return Break(());
+            return Break(Some(it.op1_register()).filter(|&it| written & bit(it) == 0));
         }
         let has_one_way = matches!(
             it.flow_control(),
             FlowControl::Next | FlowControl::UnconditionalBranch
         );
-        Continue(has_one_way.then_some(()))
-    });
-    store.is_some()
+        Continue(has_one_way.then_some(written | bit(it.op0_register())))
+    })
 }
 
 fn stores_field(instruction: &Instruction, index: u32) -> bool {
@@ -97,11 +103,13 @@ fn switches_process(instruction: &Instruction) -> bool {
 #[test]
 fn a_field_is_stale_from_the_jump_that_leads_to_its_store() {
     let (jump, data, store) = ([0xeb, 1], [0xcc], [0x49, 0x89, 0x55, 0x10]);
-    let bytes: Vec<u8> = [&jump[..], &data, &store, &[0x90, 0xc3]].concat();
+    let clear_rdx = [0x31, 0xd2];
+    let bytes: Vec<u8> = [&clear_rdx[..], &jump, &data, &store, &[0x90, 0xc3]].concat();
     let start = bytes.as_ptr() as u64;
     let memory = beamprof_process::LiveProcess::open(std::process::id()).unwrap();
     let code = Code::read(&memory, &(start..start + bytes.len() as u64)).unwrap();
-    let found = [0, 3, 7].map(|offset| is_about_to_set(&code, start + offset, 2));
-    assert_eq!(found, [true, true, false]);
-    assert!(!is_about_to_set(&code, start, 3));
+    let found = [0, 2, 5, 9].map(|offset| source_of_coming_store(&code, start + offset, 2));
+    let in_rdx = Some(Some(Register::RDX));
+    assert_eq!(found, [Some(None), in_rdx, in_rdx, None]);
+    assert_eq!(source_of_coming_store(&code, start, 3), None);
 }
