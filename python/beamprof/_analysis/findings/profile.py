@@ -47,7 +47,12 @@ _THROTTLED_NS = 200 * _MS
 def findings(profile: Profile) -> list[Finding]:
     tables = tables_of(profile)
     timeline = timeline_of(tables)
-    return [*history.findings(profile), *_throttling(timeline), *_stalls(profile, timeline), *_scans(tables, timeline)]
+    return [
+        *history.findings(profile),
+        *_throttling(timeline),
+        *_stalls(profile, timeline),
+        *_scans(tables, timeline),
+    ]
 
 
 def _stalls(profile: Profile, timeline: Timeline) -> Iterator[Finding]:
