@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, get_args
 from beamprof._analysis import names
 from beamprof._analysis.changes_over_time import resident_change
 from beamprof._analysis.comparison import Comparison, Judgement
+from beamprof._analysis.findings.history import findings
 from beamprof._analysis.hints import hints
 from beamprof._analysis.significance import VERDICTS_AS_A_COUNT_GROWS, Verdict
 from beamprof._base.sizes import change_text
@@ -21,9 +22,10 @@ from beamprof._formats import captions
 from beamprof._model.profile import Profile, tables_of
 from beamprof._reports import wording
 from beamprof._reports.page_data import PageData
-from beamprof._reports.page_timeline import timeline
+from beamprof._reports.page_timeline import NS_PER_MS, timeline
 
 if TYPE_CHECKING:
+    from beamprof._model.finding import Finding
     from beamprof._native import Tables
 
 # Each uses only those before it while it loads.
@@ -51,7 +53,7 @@ def encode(profile: Profile) -> bytes:
         "title": _title(tables),
         "native": True,
         "hints": [" ".join(hint.sentences) for hint in hints(tables)],
-        "findings": [],
+        "findings": [_finding(it) for it in findings(profile)],
         "timeline": timeline(tables, data),
     }
     return _page(data, [profile], particulars)
@@ -71,6 +73,11 @@ def encode_comparison(comparison: Comparison) -> bytes:
         "comparison": _verdicts(comparison),
     }
     return _page(data, profiles, particulars)
+
+
+def _finding(finding: Finding) -> dict[str, object]:
+    time_ms = None if finding.time_ns is None else finding.time_ns // NS_PER_MS
+    return {"text": printable(finding.text), "time": time_ms}
 
 
 def _by_name(tables: Tables, data: PageData) -> dict[int, int]:

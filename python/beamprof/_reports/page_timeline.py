@@ -32,6 +32,7 @@ _LANES = {
     "table.rows": "Rows of ETS tables",
 }
 _FEWEST_READINGS = 3
+_LONG_LINE = 30
 
 
 def timeline(tables: Tables, data: PageData) -> dict[str, object] | None:
@@ -79,21 +80,23 @@ def _lanes(gauges: tuple[Gauge, ...]) -> list[dict[str, object]]:
 
 
 def _lane(title: str, gauges: list[Gauge], has_several_vms: bool) -> dict[str, object]:
-    lines, pauses = [], []
-    for gauge in gauges:
-        readings = _per_second(gauge) if gauge.unit == "nanoseconds" else gauge.readings
-        times = [time // NS_PER_MS for time, _ in readings]
-        differences = list(map(operator.sub, times, [0, *times]))
-        pauses += differences[1:]
-        vm = f" in {names.vm_name(gauge.resource)}" if has_several_vms else ""
-        name = printable(events.title(gauge) + vm)
-        lines.append({"name": name, "times": differences, "values": [it for _, it in readings]})
-    return {
-        "title": printable(title),
-        "unit": gauges[0].unit,
-        "interval": statistics.median(pauses or [0]),
-        "lines": lines,
-    }
+    readings = [_per_second(it) if it.unit == "nanoseconds" else it.readings for it in gauges]
+    times = [[time // NS_PER_MS for time, _ in it] for it in readings]
+    differences = [list(map(operator.sub, it, [0, *it])) for it in times]
+    usual = statistics.median([pause for it in differences for pause in it[1:]] or [0])
+    lines = [
+        {
+            "name": printable(
+                events.title(gauge) + f" in {names.vm_name(gauge.resource)}" * has_several_vms
+            ),
+            "times": own,
+            "values": [value for _, value in values],
+            # A long line has been thinned to uneven steps.
+            "interval": statistics.quantiles(own[1:], n=10)[-1] if own[_LONG_LINE:] else usual,
+        }
+        for gauge, values, own in zip(gauges, readings, differences, strict=True)
+    ]
+    return {"title": printable(title), "unit": gauges[0].unit, "lines": lines}
 
 
 def _per_second(gauge: Gauge) -> tuple[tuple[int, int], ...]:

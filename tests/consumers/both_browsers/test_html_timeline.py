@@ -6,7 +6,7 @@ import re
 
 import pytest
 from beamprof._model.profile import profile_of, tables_of
-from support import browser, pages, profiles
+from support import browser, cli, nights, pages, profiles
 from support.browser import click_box, details, expected, listed, rows
 from support.pages import erlang, event, gauge, labels, native, sample
 
@@ -151,6 +151,30 @@ def test_a_click_on_a_stall_shows_its_stack(page):
     page.click("#details .choice >> nth=1")
     assert profiles.HOSTILE_FUNCTION in page.text_content("#details .stack")
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
+
+
+def test_findings_come_first_and_lead_to_their_time(tab, tmp_path):
+    night = nights.night(
+        nights.work("web", "shop:serve/1", 0, 1800, cores=0.1),
+        nights.work(profiles.HOSTILE_PROCESS, "shop:crunch/2", 720, 723, cores=2),
+        nights.event("exit", 1799, signal=9),
+        seconds=1800,
+    )
+    nights.write(tmp_path / "night", night, interval=600)
+    assert cli.run("report", "night", "-o", "night.html", cwd=tmp_path).returncode == 0
+    with browser.visited(tab, tmp_path / "night.html") as page:
+        spike, killed = page.locator("#findings li").all_text_contents()
+        assert spike.startswith("22:12:00")
+        assert profiles.HOSTILE_PROCESS_AS_TEXT in spike
+        assert "killed by SIGKILL" in killed
+        assert page.locator("#findings").bounding_box()["y"] < 50
+
+        assert next(iter(listed(page))) == "shop:serve/1"
+        page.click("#findings button >> nth=0")
+        assert details(page) == ("shop:crunch/2", 120, 120)
+        assert "(10.0 min)" in page.inner_text("#when")
+        page.click("#findings button >> nth=1")
+        assert "shop@host was killed by SIGKILL" in page.inner_text("#details")
 
 
 def test_thinned_times_and_samples_without_any_are_cut_as_the_profile_cuts_them(tab, tmp_path):

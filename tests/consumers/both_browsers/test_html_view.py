@@ -223,14 +223,15 @@ def test_a_wall_clock_page_finds_the_process_that_matters_and_marks_its_line(tab
     idle = [waits(["gen_server:loop/7"], 101, pid=f"<0.{n}.0>", name=f"sys_{n}") for n in range(50)]
     pool = [waits(["w:idle/0"], 101, pid=f"<0.{n}.0>", initial_call="w:init/1") for n in (70, 71)]
     call = [pages.erlang("gen:do_call/4", 262), "client:ask/1"]
-    client = {"pid": "<0.99.0>", "name": "client"}
+    client = {"pid": "<0.60.0>", "name": "client"}
     busy = [
         waits(call, 90, waiting_for="<0.98.0>", waiting_for_name="db", **client),
         waits([pages.erlang("client:think/0", 9)], 10, "running", **client),
     ]
     pages.profile(idle + pool + busy, mode="wall").save(tmp_path / "wall.html")
     with browser.visited(tab, tmp_path / "wall.html") as page:
-        assert rows(page, "#processes")[0][0] == "client <0.99.0>"
+        names = page.locator("#processes .code").all_text_contents()
+        assert names[:3] == ["client", "w:init/1", "sys_49"]
         page.fill("#find", " SYS_49")
         assert [it[0] for it in rows(page, "#processes")][1:] == ["sys_49 <0.49.0>"]
         page.fill("#find", "0.71.")

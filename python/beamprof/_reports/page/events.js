@@ -17,26 +17,24 @@ const kindOf = ({ kind }) => EVENT_KINDS.get(kind) ?? ["○", kind];
 const kindRank = ({ kind }) => [...EVENT_KINDS.keys(), kind].indexOf(kind);
 const gravestFirst = (a, b) => kindRank(a) - kindRank(b) || b.end - b.start - (a.end - a.start);
 
-/** Lists of the events that share a mark, in order of time. */
+/** Lists of the events that share a mark, in order of time. Each starts with its gravest. */
 const eventClusters = onChange((from, to, width) => {
+  const shown = timeline.events.filter((it) => overlap([it.start, it.end], [from, to]));
+  const pixelOf = ({ start }) => (Math.max(start - from, 0) * width) / (to - from);
   const clusters = [];
-  let free = -Infinity;
-  for (const event of timeline.events.filter((it) => overlap([it.start, it.end], [from, to]))) {
-    const start = Math.max(event.start, from);
-    if (start >= free) {
-      clusters.push([]);
-      free = start + (MARK_PIXELS * (to - from)) / width;
-    }
-    clusters.at(-1).push(event);
+  for (const event of shown.sort(gravestFirst)) {
+    const near = clusters.find(([it]) => Math.abs(pixelOf(it) - pixelOf(event)) < MARK_PIXELS);
+    if (near) near.push(event);
+    else clusters.push([event]);
   }
-  return clusters;
+  return clusters.sort(([a], [b]) => a.start - b.start);
 });
 
 const shownClusters = () => eventClusters(...axisSpan(), $("#lanes").clientWidth);
 
 const showMarks = onChange((clusters, chosen) => {
   const marks = clusters.map((cluster) => {
-    const [event] = cluster.toSorted(gravestFirst);
+    const [event] = cluster;
     const more = cluster.length > 1 ? `, and ${plural(cluster.length - 1, "more event")}` : "";
     const title = `${clock(event.start, SECOND)} ${event.text}${more}`;
     const isChosen = cluster.includes(chosen);
@@ -45,7 +43,7 @@ const showMarks = onChange((clusters, chosen) => {
     mark.dataset.kind = event.kind;
     mark.setAttribute("aria-label", title);
     mark.setAttribute("aria-pressed", isChosen);
-    placeOnAxis(mark, [cluster[0].start, cluster[0].start]);
+    placeOnAxis(mark, [event.start, event.start]);
     return mark;
   });
   fillList($("#marks"), marks);
@@ -65,7 +63,7 @@ function stackTable(stack) {
 function nearbyTable(chosen) {
   const cluster = shownClusters().find((it) => it.includes(chosen)) ?? [];
   if (cluster.length < 2) return [];
-  const listed = cluster.toSorted(gravestFirst).slice(0, EVENTS_NEARBY);
+  const listed = cluster.slice(0, EVENTS_NEARBY);
   const rows = listed.map((event) =>
     choiceRow({
       key: event.key,
@@ -89,12 +87,12 @@ function nearbyTable(chosen) {
 function eventDetails(event) {
   const [symbol, name] = kindOf(event);
   const time = spanAsText([event.start, event.end]);
+  const lasts = event.end - event.start > 2;
   const narrow = button("narrow", "Show only its time", () => choose({ time }));
   return [
-    element("h2", "", `${symbol} ${name}`),
+    element("div", "toolbar", element("h2", "", `${symbol} ${name}`), lasts ? narrow : null),
     element("p", "muted", [moment(event.start, 1), event.vm].filter(Boolean).join(" · ")),
     element("p", "", event.text),
-    element("p", "", event.end - event.start > 2 ? narrow : null),
     ...stackTable(data.stacks[event.stack]),
     ...nearbyTable(event),
   ];

@@ -44,5 +44,6 @@ const moment = (time, step = SECOND) => `${dateOf(time)} ${clock(time, step)} ${
 
 function spanInWords([from, to]) {
   const step = to - from < MINUTE && (from % SECOND || to % SECOND) ? 1 : SECOND;
-  return `${clock(from, step)} to ${clock(to, step)} (${duration((to - from) / SECOND)})`;
+  const day = dateOf(to) === dateOf(from) ? "" : `${dateOf(to)} `;
+  return `${clock(from, step)} to ${day}${clock(to, step)} (${duration((to - from) / SECOND)})`;
 }

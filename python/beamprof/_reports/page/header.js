@@ -35,7 +35,7 @@ function showLegend() {
 }
 
 function findingItem({ text, time }, place) {
-  const show = () => choose(aroundMoment(time));
+  const show = () => choose(aroundFinding(time));
   const hasTime = timeline && time !== null;
   const when = hasTime
     ? button(`${place}`, clock(time, SECOND), show, `Show ${moment(time)}`)

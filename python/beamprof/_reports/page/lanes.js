@@ -91,41 +91,40 @@ for (const { lines } of timeline?.lanes ?? []) for (const line of lines) accumul
 
 /** The lines that go highest within the axis, with only their readings there. */
 function highestLines(lines, [from, to]) {
-  const cut = lines.map(({ name, times, values }) => {
+  const cut = lines.map(({ name, times, values, interval }) => {
     const range = [firstFrom(times, from), firstFrom(times, to + 1)];
     const inside = values.slice(...range);
     const peak = inside.reduce((a, b) => Math.max(a, b), -Infinity);
-    return { name, times: times.slice(...range), values: inside, peak };
+    return { name, interval, times: times.slice(...range), values: inside, peak };
   });
   const present = cut.filter((it) => it.times.length);
   return present.sort((a, b) => b.peak - a.peak).slice(0, LINES_IN_A_LANE);
 }
 
-function gaugeLane({ title, unit, interval, lines }, axis) {
+function gaugeLane({ title, unit, lines }, axis) {
   const shown = highestLines(lines, axis);
   const inWords = READINGS.get(unit) ?? whole;
   const [highest] = shown;
   const whose = highest && highest.name !== title ? ` (${highest.name})` : "";
-  // A line ends where readings are missing.
-  const reach = 2.5 * interval;
   return {
     height: 22,
     caption: [title, highest ? `up to ${inWords(highest.peak)}${whose}` : "no readings"],
     paint(context, xOf, height) {
       const yOf = (value) => height - 1 - (value && (value / highest.peak) * (height - 2));
       Object.assign(context, { lineWidth: 1.5, lineCap: "round", lineJoin: "round" });
-      for (const [place, { times, values }] of [...shown.entries()].reverse()) {
+      for (const [place, { times, values, interval }] of [...shown.entries()].reverse()) {
         context.strokeStyle = LINE_COLORS[place];
         context.beginPath();
         times.forEach((time, at) => {
-          if (!at || time - times[at - 1] > reach) context.moveTo(xOf(time) - 1, yOf(values[at]));
+          const followsOthers = at > 0 && time - times[at - 1] <= 2.5 * interval;
+          if (!followsOthers) context.moveTo(xOf(time) - 1, yOf(values[at]));
           context.lineTo(xOf(time), yOf(values[at]));
         });
         context.stroke();
       }
     },
     readingsAt: (time, pixel) =>
-      shown.flatMap(({ name, times, values }, place) => {
+      shown.flatMap(({ name, times, values, interval }, place) => {
         // The highest under the pointer, or else the nearest.
         const near = Math.max(pixel, interval / 2);
         const found = values.slice(firstFrom(times, time - near), firstFrom(times, time + near));

@@ -103,7 +103,7 @@ document.addEventListener("keydown", (event) => {
 });
 document.addEventListener("scroll", hideTooltip, { capture: true });
 darkScheme.addEventListener("change", draw);
-addEventListener("resize", draw);
+new ResizeObserver(draw).observe($("#lanes"));
 
 for (const selector of ["#old-widths", "#help-diff", "#unit"]) $(selector).hidden = !isComparison;
 showHeader();
@@ -111,3 +111,9 @@ showFindings();
 showLegend();
 showFacts();
 draw();
+// An address can choose a row that is far down its table.
+for (const row of document.querySelectorAll(".scroll .chosen")) {
+  const view = row.closest(".scroll");
+  const below = row.getBoundingClientRect().bottom - view.getBoundingClientRect().bottom;
+  if (below > 0) view.scrollTop += below + view.clientHeight / 2;
+}

@@ -17,17 +17,17 @@ const ownerSamples = () =>
   ownerKey() === "group" ? samplesOfOwners("group", "process") : samplesOfOwners(ownerKey());
 
 /**
- * By the wall clock all processes have the same share, and most only wait for work. They are those
- * that never ran, never moved, and waited for nobody in particular.
+ * By the wall clock all processes have the same share, and most only wait for work. This gives the
+ * highest pid of each such group. The VM's own processes started first, and have the lowest.
  */
-function idleGroups(samples) {
-  const [stacks, busy] = [new Map(), new Set()];
-  for (const { group, process, activity, labels, erlang } of samples) {
-    const hasMoved = (stacks.get(process) ?? erlang) !== erlang;
-    if (activity !== "waiting" || labels.waitingFor || hasMoved) busy.add(group);
-    stacks.set(process, erlang);
-  }
-  return new Set(samples.map((it) => it.group).filter((group) => !busy.has(group)));
+function idleGroups(byGroup, samples) {
+  const longest = tallyBy(samples, (sample) => sample.process)[0]?.[1].count;
+  const isBusy = ({ activity, labels }) => activity !== "waiting" || labels.waitingFor;
+  const numberOf = ({ process }) => Number(process?.name.match(/^<\d+\.(\d+)/)?.[1] ?? 0);
+  const idle = [...byGroup].filter(([, own]) => Tally.of(own.filter(isBusy)).count < longest / 20);
+  return new Map(
+    idle.map(([group, own]) => [group, own.reduce((most, it) => Math.max(most, numberOf(it)), 0)]),
+  );
 }
 
 function ownerRow({ key, name, note = "", isChosen, change }, tally, all) {
@@ -69,13 +69,15 @@ function processRows(samples, isSought, all) {
     isSought(`${group.name} ${group.which}`) ||
     byGroup.get(group).some(({ process }) => process && isSought(process.name));
   const tallies = tallyBy(samples, (sample) => sample.group).filter(([it]) => hasSought(it));
-  const idle = data.mode === "wall" ? idleGroups(samples) : new Set();
-  tallies.sort(([a], [b]) => idle.has(a) - idle.has(b));
+  const idle = data.mode === "wall" ? idleGroups(byGroup, samples) : new Map();
+  tallies.sort(
+    ([a], [b]) => idle.has(a) - idle.has(b) || (idle.has(a) ? idle.get(b) - idle.get(a) : 0),
+  );
   const firstIdle = tallies.findIndex(([group]) => idle.has(group));
   const rows = tallies.slice(0, TABLE_ROWS).flatMap(([group, tally], place) => {
     const own = groupRows(group, tally, byGroup.get(group), isSought, all);
     if (place !== firstIdle) return own;
-    const divider = element("td", "muted", "Waiting in one place throughout");
+    const divider = element("td", "muted", "Nearly always waiting, highest pids first");
     return [element("tr", "divider", Object.assign(divider, { colSpan: 2 })), ...own];
   });
   return [rows, tallies.length];

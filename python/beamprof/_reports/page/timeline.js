@@ -146,15 +146,18 @@ function pressInTimeline(event) {
   if (overlap(moved, [from, to])) choose({ time: spanAsText(clamped(moved, [from, to])) }, "time");
 }
 
-/** The change of state that shows a moment, with the event that began then. */
-function aroundMoment(time) {
+/** The change of state that shows a finding's time, with its event or the process kept for it. */
+function aroundFinding(time) {
   const [from, to] = timeline.whole;
-  const step = roundStep(Math.min((to - from) / 100, 5 * SECOND));
-  const around = (before, after) => spanAsText([Math.max(time - before, 0), time + after]);
-  const [event] = timeline.events.filter((it) => it.start === time).sort(gravestFirst);
+  const step = roundStep(Math.min((to - from) / 50, 5 * SECOND));
+  const around = (before, after) => [Math.max(time - before * step, 0), time + after * step];
+  const [event] = timeline.events
+    .filter((it) => it.start === time || it.kind === "finding")
+    .filter((it) => overlap([it.start, it.end], around(2, 4)))
+    .sort(gravestFirst);
   return {
-    time: around(step, 4 * step),
-    axis: to - from > 200 * step ? around(60 * step, 60 * step) : "",
+    time: spanAsText(around(2, 4)),
+    axis: to - from > 200 * step ? spanAsText(around(60, 60)) : "",
     event: event?.key ?? "",
   };
 }

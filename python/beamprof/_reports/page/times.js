@@ -46,7 +46,11 @@ function readMoments({ count, first, gaps, rows, weights, sampleOfRow }) {
 
 const timeline = data.timeline && {
   ...data.timeline,
-  whole: [data.timeline.spans[0][0], data.timeline.spans.at(-1)[1]],
+  // A VM's exit can be noted just after the recording's end.
+  whole: [
+    data.timeline.spans[0][0],
+    Math.max(data.timeline.spans.at(-1)[1], (data.timeline.events.at(-1)?.start ?? 0) + 1),
+  ],
   moments: readMoments(data.timeline.moments),
   events: data.timeline.events.map((event, id) => ({ ...event, key: `${id}` })),
 };
