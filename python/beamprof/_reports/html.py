@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import math
 import time
 from importlib import resources
 from string import Template
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, get_args
 from beamprof._analysis import names
 from beamprof._analysis.changes_over_time import resident_change
 from beamprof._analysis.comparison import Comparison, Judgement
-from beamprof._analysis.findings.history import findings
+from beamprof._analysis.findings.profile import findings
 from beamprof._analysis.hints import hints
 from beamprof._analysis.significance import VERDICTS_AS_A_COUNT_GROWS, Verdict
 from beamprof._base.sizes import change_text
@@ -53,7 +54,7 @@ def encode(profile: Profile) -> bytes:
         "title": _title(tables),
         "native": True,
         "hints": [" ".join(hint.sentences) for hint in hints(tables)],
-        "findings": [_finding(it) for it in findings(profile)],
+        "findings": [_finding(it) for it in sorted(findings(profile), key=_in_order_of_time)],
         "timeline": timeline(tables, data),
     }
     return _page(data, [profile], particulars)
@@ -73,6 +74,10 @@ def encode_comparison(comparison: Comparison) -> bytes:
         "comparison": _verdicts(comparison),
     }
     return _page(data, profiles, particulars)
+
+
+def _in_order_of_time(finding: Finding) -> float:
+    return math.inf if finding.time_ns is None else finding.time_ns
 
 
 def _finding(finding: Finding) -> dict[str, object]:
