@@ -11,7 +11,7 @@ from support.browser import click_box, details, expected, listed, rows
 from support.pages import erlang, event, gauge, labels, native, sample
 
 CART = labels(pid="<0.91.0>", name="cart")
-STALLED = [native("md5_block"), erlang("crypto:hash/2", 610), erlang("cart:sign/1", 42)]
+STALLED = [*[native("md5")] * 3, erlang("crypto:hash/2", 610), erlang("cart:sign/1", 42)]
 SPANS = ((0, 60), (80, 100))
 
 
@@ -144,7 +144,11 @@ def test_a_click_on_a_stall_shows_its_stack(page):
     marks.first.click()
     assert "cart <0.91.0> held a scheduler for 800 ms" in page.inner_text("#details")
     stack = page.locator("#details .stack td").all_text_contents()
-    assert stack == ["md5_block", "crypto:hash/2 crypto.erl:610", "cart:sign/1 cart.erl:42"]
+    assert stack == [
+        "md5 \N{MULTIPLICATION SIGN} 3",
+        "crypto:hash/2 crypto.erl:610",
+        "cart:sign/1 cart.erl:42",
+    ]
     page.click("text=Show only its time")
     assert page.inner_text("#showing") == "40 of 4,200 samples"
 

@@ -49,10 +49,14 @@ const showMarks = onChange((clusters, chosen) => {
   fillList($("#marks"), marks);
 });
 
+/** A frame that calls itself is listed once. */
 function stackTable(stack) {
-  const rows = stack.map((number) => {
-    const { function: called, place } = frames[number];
-    const cell = element("td", "", languageSwatch(called), ...withNote(code(called.name), place));
+  const starts = [...stack.keys()].filter((depth) => stack[depth] !== stack[depth - 1]);
+  const rows = starts.map((depth, run) => {
+    const { function: called, place } = frames[stack[depth]];
+    const times = (starts[run + 1] ?? stack.length) - depth;
+    const note = times > 1 ? `${place} × ${times}`.trim() : place;
+    const cell = element("td", "", languageSwatch(called), ...withNote(code(called.name), note));
     return element("tr", "", cell);
   });
   const table = element("table", "stack", ...rows);
