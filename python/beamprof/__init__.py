@@ -30,7 +30,15 @@ if TYPE_CHECKING:
     from beamprof._agent.plugins import Detector, Exporter, Processor
     from beamprof._dump.census import dump
     from beamprof._dump.memory import memory
-    from beamprof._model.dump import Crash, Dump, ProcessInfo, SchedulerInfo, TableInfo
+    from beamprof._model.dump import (
+        Crash,
+        Dump,
+        NodeInfo,
+        ProcessInfo,
+        RunQueues,
+        SchedulerInfo,
+        TableInfo,
+    )
     from beamprof._model.finding import Finding
     from beamprof._model.memory import MemoryReport, MemorySplit
 
@@ -53,6 +61,7 @@ __all__ = [
     "InputError",
     "MemoryReport",
     "MemorySplit",
+    "NodeInfo",
     "OtlpExporter",
     "OutputError",
     "PrivilegeError",
@@ -60,6 +69,7 @@ __all__ = [
     "Processor",
     "Profile",
     "Profiler",
+    "RunQueues",
     "Sample",
     "SchedulerInfo",
     "TableInfo",
@@ -80,7 +90,9 @@ _LOADED_ON_USE = {
     "Config": "_agent.config.model",
     "Crash": "_model.dump",
     "Dump": "_model.dump",
+    "NodeInfo": "_model.dump",
     "ProcessInfo": "_model.dump",
+    "RunQueues": "_model.dump",
     "SchedulerInfo": "_model.dump",
     "TableInfo": "_model.dump",
     "dump": "_dump.census",

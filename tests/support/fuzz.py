@@ -101,10 +101,15 @@ def _memory(path, chance):
     return _core(path, chance, command, read)
 
 
+def _waits(path, chance):
+    return _core(path, chance, ["dump", "--peek"], functools.partial(beamprof.dump, peek=True))
+
+
 if __name__ == "__main__":
     kind, path, cases = sys.argv[1:]
     chance = random.Random(int(os.environ.get("FUZZ_SEED", 1)))
-    attempts = {"pprof": _pprof, "core": _core, "memory": _memory}[kind](Path(path), chance)
+    kinds = {"pprof": _pprof, "core": _core, "memory": _memory, "waits": _waits}
+    attempts = kinds[kind](Path(path), chance)
     found = collections.Counter()
     for _ in range(int(cases)):
         attempt = next(attempts)

@@ -1,11 +1,13 @@
-"""Checks of memory figures against the VM's own answers, for live VMs and cores."""
+"""Checks of memory figures against the VM's own answers, for live VMs, cores and the guest."""
 
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import beamprof
 
+from support import stuck
 from support.vm import wait_until
 
 MB = 1_000_000
@@ -30,6 +32,19 @@ def resident(pid):
 
 def named(rows):
     return {it.name: it for it in rows}
+
+
+def small_vm(new_vm, variant, *flags):
+    """One whose core is small."""
+    through = ["env", "MALLOC_ARENA_MAX=1"]
+    return new_vm(*stuck.SMALL_VM, *flags, variant=variant, through=through)
+
+
+def core_of(vm, directory):
+    subprocess.run(
+        ["gcore", "-o", directory / "core", str(vm.pid)], check=True, capture_output=True
+    )
+    return directory / f"core.{vm.pid}"
 
 
 class Answers:

@@ -1,11 +1,9 @@
 """Memory figures against the VM's own answers, live and from a core."""
 
-import subprocess
-
 import beamprof
 import pytest
-from support import fuzz, stuck
-from support.memory import MB, Answers, is_close, named, resident
+from support import fuzz
+from support.memory import MB, Answers, core_of, is_close, named, resident, small_vm
 from support.vm import Variant, wait_until
 
 
@@ -31,22 +29,10 @@ def test_each_figure_is_the_vms_own(new_vm, build, tmp_path):
     assert contents["maps"].bytes + contents["lists"].bytes == heap
 
 
-def small_vm(new_vm, variant):
-    vm = new_vm(*stuck.SMALL_VM, variant=variant, through=["env", "MALLOC_ARENA_MAX=1"])
-    vm.eval("holders:variety()")
-    return vm
-
-
-def core_of(vm, directory):
-    subprocess.run(
-        ["gcore", "-o", directory / "core", str(vm.pid)], check=True, capture_output=True
-    )
-    return directory / f"core.{vm.pid}"
-
-
 @pytest.mark.soak
 def test_a_damaged_core_never_gives_a_hang_or_a_panic(new_vm, tmp_path):
     vm = small_vm(new_vm, Variant(28))
+    vm.eval("holders:variety()")
     vm.eval("holders:mixed_heap(), holders:blocked_port(1), ok")
     core = core_of(vm, tmp_path)
     try:
@@ -58,6 +44,7 @@ def test_a_damaged_core_never_gives_a_hang_or_a_panic(new_vm, tmp_path):
 
 def test_a_core_has_the_same_figures(new_vm, build, tmp_path):
     vm = small_vm(new_vm, build)
+    vm.eval("holders:variety()")
     answers = Answers(vm, tmp_path)
     core = core_of(vm, tmp_path)
     try:

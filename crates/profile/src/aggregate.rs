@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::labels::{
     ACTIVITY, APPLICATION, INITIAL_CALL, LABEL, OS_PID, OTHER, PID, STATUS, SUPERVISOR, THREAD,
+    WAITING_FOR,
 };
 use crate::rows::{self, RowSums};
 use crate::times::MAX_TIMES;
@@ -171,6 +172,7 @@ fn without_pid(labels: &Labels) -> Labels {
     (labels.clone())
         .with_optional(PID, other_if_set(PID))
         .with_optional(LABEL, other_if_set(LABEL))
+        .with_optional(WAITING_FOR, other_if_set(WAITING_FOR))
 }
 
 fn fewest(labels: &Labels) -> Labels {

@@ -21,6 +21,9 @@ pub const APPLICATION: &str = "beam.application";
 pub const SUPERVISOR: &str = "beam.process.supervisor";
 /// Only in wall-clock profiles.
 pub const STATUS: &str = "beam.process.status";
+/// A pid, a port or a node. Only in wall-clock profiles.
+pub const WAITING_FOR: &str = "beam.process.waiting_for";
+pub const WAITING_FOR_NAME: &str = "beam.process.waiting_for_name";
 
 /// In place of a value that there was no room for.
 pub const OTHER: &str = "[other]";

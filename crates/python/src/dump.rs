@@ -12,6 +12,7 @@ use pyo3::types::{PyDict, PyList, PyString};
 
 use crate::errors::to_python;
 use crate::profile::{RawFrame, Texts};
+use crate::waits::Waits;
 
 #[derive(IntoPyObject)]
 struct Facts<'a> {
@@ -88,8 +89,8 @@ pub struct Dump(engine::Dump);
 #[pymethods]
 impl Dump {
     #[staticmethod]
-    fn of_vm(py: Python, pid: u32, processes: Vec<String>) -> PyResult<Self> {
-        let dump = py.detach(|| engine::Dump::of_vm(pid, &processes));
+    fn of_vm(py: Python, pid: u32, processes: Vec<String>, peek: bool) -> PyResult<Self> {
+        let dump = py.detach(|| engine::Dump::of_vm(pid, &processes, peek));
         dump.map(Self).map_err(to_python)
     }
 
@@ -99,8 +100,10 @@ impl Dump {
         path: PathBuf,
         executable: Option<PathBuf>,
         processes: Vec<String>,
+        peek: bool,
     ) -> PyResult<Self> {
-        let dump = py.detach(|| engine::Dump::of_core(&path, executable.as_deref(), &processes));
+        let dump =
+            py.detach(|| engine::Dump::of_core(&path, executable.as_deref(), &processes, peek));
         dump.map(Self).map_err(to_python)
     }
 
@@ -142,6 +145,14 @@ impl Dump {
         Ok(pythonize::pythonize(py, &self.0.memory.split)?)
     }
 
+    fn holders<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        Ok(pythonize::pythonize(py, &self.0.holders)?)
+    }
+
+    fn waits<'py>(&self, py: Python<'py>) -> PyResult<Waits<'_, 'py>> {
+        Waits::of(&self.0, |it| self.columns(py, &Vec::from_iter(it)))
+    }
+
     fn status_counts(&self) -> BTreeMap<&'static str, usize> {
         self.0.status_counts()
     }
@@ -150,6 +161,11 @@ impl Dump {
         let frames = (self.0.stacks.get(index)).ok_or_else(|| PyIndexError::new_err(index))?;
         let mut texts = Texts::new(py);
         Ok(frames.iter().map(|it| texts.frame(it)).collect())
+    }
+
+    /// Of the whole VM, whichever processes were asked for.
+    fn longest_mailboxes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        self.columns(py, &Vec::from_iter(&self.0.longest_mailboxes))
     }
 
     fn select<'py>(
@@ -215,6 +231,18 @@ impl Dump {
         table.add("binary_bytes", |it| it.usage.binary_bytes())?;
         table.add("reductions", |it| it.reductions)?;
         table.add("stack", |it| it.stack)?;
+        table.add("waiting_for", |it| {
+            self.0.party_text(&it.wait.as_ref()?.party)
+        })?;
+        table.add("waiting_for_name", |it| {
+            self.0.party_name(&it.wait.as_ref()?.party)
+        })?;
+        table.add("has_timeout", |it| it.wait.as_ref()?.has_timeout)?;
+        table.add("waiters", |it| self.0.waiters(it))?;
+        table.add("request", |it| it.wait.as_ref()?.request.as_deref())?;
+        table.add("message_tags", |it| {
+            pythonize::pythonize(py, self.0.message_tags.get(&it.id)?).ok()
+        })?;
         Ok(table.columns)
     }
 }

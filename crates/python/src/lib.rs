@@ -8,6 +8,7 @@ mod memory;
 mod profile;
 mod protobuf;
 mod state;
+mod waits;
 
 #[pyo3::pymodule]
 mod _native {

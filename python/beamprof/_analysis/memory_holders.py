@@ -113,13 +113,22 @@ def others(report: MemoryReport, named: list[Holder]) -> Iterator[Holder]:
             detail=" of queued output",
             advice="its peer reads too slowly, so lower its high_watermark, or set a send_timeout",
         )
+    for node in report.nodes or ():
+        yield Holder(
+            sort="other",
+            subject=f"The connection to node {node.node}",
+            bytes=node.queued_bytes,
+            growth=node.growth,
+            detail=" of queued output",
+            advice="that node reads too slowly, so take a dump of it, or lower +zdbbl",
+        )
     yield Holder(
         sort="other",
         subject="Binaries outside all processes, tables and persistent terms",
         is_plural=True,
         bytes=report.binaries.elsewhere_bytes or 0,
         growth=None,
-        advice="look at NIF resources, atomics, and the buffers of sockets and of other nodes",
+        advice="look at NIF resources, atomics, and the buffers of sockets",
     )
 
 

@@ -34,6 +34,7 @@ _RECORDS: dict[str, type] = {
     "tables": model.TableMemory,
     "persistent_terms": model.PersistentTerms,
     "ports": model.PortQueue,
+    "nodes": model.NodeQueue,
     "allocators": model.AllocatorUse,
     "binaries": model.Binaries,
 }
@@ -116,17 +117,22 @@ class MemoryWatch:
 
     def report(self, processes: list[str], *, peek: bool) -> MemoryReport:
         raw = self._native.report(processes, bool(peek))
-        for name, record in _RECORDS.items():
-            raw[name] = _records(record, raw[name])
-        if raw["growth"] is not None:
-            raw["growth"] = model.VmGrowth(**{k: _growth(it) for k, it in raw["growth"].items()})
-        if raw["newest_atoms"] is not None:
-            raw["newest_atoms"] = atom_groups(raw["newest_atoms"])
-        raw["warnings"] = tuple(filter(None, [self._failure, *raw["warnings"]]))
-        report = memory_findings.ranked(MemoryReport(**raw, memory_limit=self._limit))
+        raw["warnings"] = list(filter(None, [self._failure, *raw["warnings"]]))
+        report = memory_findings.ranked(report_of(raw, self._limit))
         return replace(
             report, findings=memory_findings.findings(report, is_narrowed=bool(processes))
         )
+
+
+def report_of(raw: dict[str, Any], limit: model.MemoryLimit | None) -> MemoryReport:
+    for name, record in _RECORDS.items():
+        raw[name] = _records(record, raw[name])
+    if raw["growth"] is not None:
+        raw["growth"] = model.VmGrowth(**{k: _growth(it) for k, it in raw["growth"].items()})
+    if raw["newest_atoms"] is not None:
+        raw["newest_atoms"] = atom_groups(raw["newest_atoms"])
+    raw["warnings"] = tuple(raw["warnings"])
+    return MemoryReport(**raw, memory_limit=limit)
 
 
 def follow(watches: list[MemoryWatch], duration: float) -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from beamprof._model.memory import CODE_NOTE, MemorySplit
+from beamprof._model.finding import Finding
+from beamprof._model.memory import CODE_NOTE, MemorySplit, Part
 from beamprof._model.profile import Frame
 
 
@@ -30,6 +31,39 @@ class ProcessInfo:
     application: str | None = None
     supervisor: str | None = None
     """The nearest among its ancestors, by its name or else its initial call."""
+    waiting_for: str | None = None
+    """A pid, a port, a node or ``socket``, if it is in a known wait."""
+    waiting_for_name: str | None = None
+    """The name, else the label or the initial call, of that process; the driver of that port."""
+    has_timeout: bool | None = None
+    """Whether a timeout will end that wait."""
+    waiters: int | None = None
+    """The processes that wait for it, directly or through others, but not in a cycle with it."""
+    request: str | None = None
+    """With a peek, the tag of the request whose answer it waits for."""
+    message_tags: tuple[Part, ...] | None = None
+    """With a peek, its oldest messages counted by tag."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NodeInfo:
+    """A connection to another node."""
+
+    name: str
+    state: Literal["connecting", "connected", "closing"]
+    queued_bytes: int
+    """The output that its socket has not taken yet."""
+    suspended: tuple[str, ...]
+    """The pids of the senders that wait for that queue to shrink."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunQueues:
+    """The processes and ports that wait for a scheduler. The dirty ones share their queues."""
+
+    normal: tuple[int, ...]
+    dirty_cpu: int
+    dirty_io: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -89,6 +123,12 @@ class Dump:
     """Largest first."""
     notes: tuple[str, ...] = field(default=(CODE_NOTE,), repr=False)
     """The figures that are not as close as the others."""
+    findings: tuple[Finding, ...] = field(default=(), repr=False)
+    """This and the rest are of the whole VM, whichever processes were asked for."""
+    deadlocks: tuple[tuple[str, ...], ...] | None = field(default=None, repr=False)
+    """The pids of each cycle. Each waits for the next."""
+    nodes: tuple[NodeInfo, ...] | None = field(default=None, repr=False)
+    run_queues: RunQueues | None = field(default=None, repr=False)
 
     @property
     def partial(self) -> bool:

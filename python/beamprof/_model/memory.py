@@ -121,6 +121,13 @@ class PortQueue:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class NodeQueue:
+    node: str
+    queued_bytes: int
+    growth: Growth | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class AllocatorUse:
     name: str
     used_bytes: int
@@ -135,7 +142,7 @@ class Binaries:
     held_bytes: int
     shared_bytes: int
     elsewhere_bytes: int | None
-    """The rest of the VM's binaries, which NIFs, drivers or connections hold."""
+    """The rest of the VM's binaries, which NIFs or drivers hold."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -188,6 +195,7 @@ class MemoryReport:
     tables: tuple[TableMemory, ...] | None = field(repr=False)
     persistent_terms: PersistentTerms | None = field(repr=False)
     ports: tuple[PortQueue, ...] | None = field(repr=False)
+    nodes: tuple[NodeQueue, ...] | None = field(default=None, repr=False)
     allocators: tuple[AllocatorUse, ...] | None = field(repr=False)
     binaries: Binaries = field(repr=False)
     newest_atoms: tuple[Part, ...] | None = field(repr=False)

@@ -8,6 +8,7 @@ from beamprof._model.dump import Crash, Dump, ProcessInfo, SchedulerInfo
 from beamprof._model.profile import Frame
 
 _PROCESSES_PER_PIECE = 1000
+_encode = json.JSONEncoder(default=asdict).encode
 
 
 def pieces(dump: Dump) -> Iterator[str]:
@@ -16,6 +17,7 @@ def pieces(dump: Dump) -> Iterator[str]:
         "os_pid": dump.os_pid,
         "node": dump.node,
         "otp_release": dump.otp_release,
+        "findings": list(map(asdict, dump.findings)),
         "stopped": dump.stopped,
         "partial": dump.partial,
         "warnings": dump.warnings,
@@ -24,6 +26,9 @@ def pieces(dump: Dump) -> Iterator[str]:
         "atom_count": dump.atom_count,
         "atom_limit": dump.atom_limit,
         "tables": None if dump.tables is None else list(map(asdict, dump.tables)),
+        "deadlocks": dump.deadlocks,
+        "nodes": None if dump.nodes is None else list(map(asdict, dump.nodes)),
+        "run_queues": None if dump.run_queues is None else asdict(dump.run_queues),
     }
     writer = _Writer()
     crash = "null" if dump.crash is None else writer.record(dump.crash)
@@ -49,7 +54,7 @@ class _Writer:
     def record(self, record: ProcessInfo | SchedulerInfo | Crash) -> str:
         if id(record.stack) not in self._stacks:
             self._stacks[id(record.stack)] = json.dumps(list(map(_frame, record.stack or ())))
-        others = json.dumps({key: getattr(record, key) for key in self._keys[type(record)]})
+        others = _encode({key: getattr(record, key) for key in self._keys[type(record)]})
         return f'{others[:-1]}, "stack": {self._stacks[id(record.stack)]}}}'
 
 

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from beamprof._analysis.places import place
 from beamprof._base.sizes import counted, number_text, size_text
 from beamprof._base.text import printable
 from beamprof._model.dump import Crash, Digest, Dump, ProcessInfo, SchedulerInfo
 from beamprof._model.profile import Frame
-from beamprof._reports import memory_text
+from beamprof._model.waits import Waits
+from beamprof._reports import dump_waits, memory_text
 from beamprof._reports.columns import aligned
 
 # A digest shows the two ends of a deeper stack.
@@ -17,23 +19,30 @@ _KINDS = {"normal": "Scheduler", "dirty_cpu": "Dirty CPU", "dirty_io": "Dirty IO
 _STOPS = {"signal": "by a signal", "debugger": "by a debugger", "freezer": "in a frozen cgroup"}
 
 
-def overview(dump: Dump, digest: Digest) -> Iterator[str]:
+def overview(dump: Dump, digest: Digest, waits: Waits, rows: int) -> Iterator[str]:
     """What to look at first in an incident."""
     statuses = Counter(digest.status_counts)
     split = ", ".join(
         f"{count:,} {_status(dump, status)}" for status, count in statuses.most_common()
     )
-    lines = [_title(dump), f"{counted(statuses.total(), 'process')}: {split}"]
+    lines = [
+        _title(dump),
+        *memory_text.bullets(dump),
+        f"{counted(statuses.total(), 'process')}: {split}",
+    ]
     lines += [memory_text.split(dump.memory), _tables_and_atoms(dump)]
     if dump.crash is not None:
         lines += ["", *_crash(dump.crash)]
-    lines += ["", *_schedulers(dump.schedulers)]
+    for section in dump_waits.sections(dump, waits, rows):
+        lines += ["", *section]
+    lines += ["", dump_waits.run_queues(dump.run_queues), *_schedulers(dump.schedulers)]
     waiting = digest.longest_mailboxes
     lines += [
         "",
         "Longest mailboxes",
         *(_table(dump, waiting) if waiting else ["  None has a message"]),
     ]
+    lines += [f"  Messages of {it.pid}: {dump_waits.tags(it)}" for it in waiting if it.message_tags]
     lines += ["", "Most memory", *_table(dump, digest.largest)]
     lines += ["", *_groups(digest)]
     return map(printable, lines)
@@ -41,7 +50,7 @@ def overview(dump: Dump, digest: Digest) -> Iterator[str]:
 
 def listing(dump: Dump) -> Iterator[str]:
     """Each of its processes in full."""
-    yield printable(_title(dump))
+    yield from map(printable, [_title(dump), *memory_text.bullets(dump)])
     for process in dump.processes:
         facts = [
             _status(dump, process.status),
@@ -62,7 +71,7 @@ def listing(dump: Dump) -> Iterator[str]:
             f"  {', '.join(facts)}",
             f"  {', '.join(owners)}",
         ]
-        yield from map(printable, lines + _stack(process.stack))
+        yield from map(printable, [*lines, *dump_waits.of_process(process), *_stack(process.stack)])
 
 
 def _title(dump: Dump) -> str:
@@ -112,7 +121,7 @@ def _table(dump: Dump, processes: Sequence[ProcessInfo]) -> list[str]:
             size_text(it.binary_bytes),
             _status(dump, it.status),
             _short_name(it),
-            _place(it.stack[0]) if it.stack else "?",
+            place(it.stack[0]) if it.stack else "?",
         )
         for it in processes
     ]
@@ -144,11 +153,4 @@ def _ends(stack: tuple[Frame, ...] | None) -> tuple[Frame, ...] | None:
 def _stack(stack: tuple[Frame, ...] | None) -> list[str]:
     if stack is None:
         return ["      [stack not known]"]
-    return [f"      {_place(frame, is_whole=True)}" for frame in stack]
-
-
-def _place(frame: Frame, *, is_whole: bool = False) -> str:
-    if frame.file is None or frame.line is None:
-        return frame.function
-    file = frame.file if is_whole else frame.file.rpartition("/")[2]
-    return f"{frame.function} ({file}:{frame.line})"
+    return [f"      {place(frame, is_whole=True)}" for frame in stack]

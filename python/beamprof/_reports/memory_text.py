@@ -28,6 +28,10 @@ def title(vm: Dump | MemoryReport, state: str = "") -> str:
     return f"{node}pid {vm.os_pid}, Erlang/OTP {vm.otp_release}{state}{partial}"
 
 
+def bullets(vm: Dump | MemoryReport) -> list[str]:
+    return [f"* {it.text}" for it in vm.findings]
+
+
 def split(memory: MemorySplit) -> str:
     code = "?" if memory.code is None else f"at least {size_text(memory.code)}"
     resident = "" if memory.resident is None else f"; resident {size_text(memory.resident)}"
@@ -45,6 +49,7 @@ def overview(report: MemoryReport) -> Iterator[str]:
         _kinds(report),
         _tables(report),
         _ports(report),
+        _nodes(report),
         list(_rest(report)),
         list(_peeked(report)),
     ]
@@ -53,7 +58,7 @@ def overview(report: MemoryReport) -> Iterator[str]:
 
 def listing(report: MemoryReport) -> Iterator[str]:
     """Each of its processes, with what is in it."""
-    sections = [[title(report), *(f"* {it.text}" for it in report.findings)]]
+    sections = [[title(report), *bullets(report)]]
     if report.processes:
         sections.append(_processes(report, report.processes))
     return _joined(sections + [list(_inside(it)) for it in report.processes])
@@ -66,7 +71,7 @@ def _joined(sections: list[list[str]]) -> Iterator[str]:
 
 def _findings(report: MemoryReport) -> list[str]:
     if report.findings:
-        return [f"* {it.text}" for it in report.findings]
+        return bullets(report)
     if report.growth is not None:
         return [
             f"No finding: no holder is large, or grew steadily in {report.growth.seconds:.1f} s"
@@ -179,12 +184,18 @@ def _ports(report: MemoryReport) -> list[str]:
     return ["Ports with queued output", *table] * bool(rows)
 
 
+def _nodes(report: MemoryReport) -> list[str]:
+    nodes = (report.nodes or ())[:_ROWS]
+    rows = [(it.growth, [size_text(it.queued_bytes), it.node]) for it in nodes]
+    return ["Nodes with queued output", *_table(report, ["Queued", "Node"], rows, 1)] * bool(rows)
+
+
 def _rest(report: MemoryReport) -> Iterator[str]:
     binaries = report.binaries
     yield (
         f"Binaries: {size_text(binaries.held_bytes)} in {binaries.count:,}, of which "
         f"{size_text(binaries.shared_bytes)} shared; {size_text(binaries.elsewhere_bytes)} held "
-        "by NIFs, drivers or connections"
+        "by NIFs or drivers"
     )
     if terms := report.persistent_terms:
         growth = "" if terms.growth is None else f", {_growth(terms.growth)}"

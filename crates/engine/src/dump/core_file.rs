@@ -48,12 +48,17 @@ impl Dump {
         path: &Path,
         executable: Option<&Path>,
         processes: &[String],
+        peeks: bool,
     ) -> Result<Self, Error> {
         let mut dumper = open(path, executable)?;
         let crash = crash(&mut dumper);
+        let survey = Survey {
+            peeks,
+            ..survey_of(&dumper)
+        };
         Ok(Self {
             crash,
-            ..dumper.dump(survey_of(&dumper), processes)
+            ..dumper.dump(survey, processes, false)
         })
     }
 }
@@ -64,6 +69,7 @@ pub(super) fn survey_of(dumper: &Dumper<CoreFile>) -> Survey {
         rounds: ROUNDS,
         resident: None,
         is_for_memory: false,
+        peeks: false,
     }
 }
 

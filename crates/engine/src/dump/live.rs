@@ -27,16 +27,8 @@ pub(super) fn open(pid: u32) -> Result<Dumper<LiveProcess>, Error> {
     let target = Target::open(pid)?;
     let layout = target.wait_for_layout()?;
     let node_name_buffer = target.node_name_buffer();
-    let executable = Executable {
-        entry_point: target.process.entry_point().map_err(Error::reading(pid))?,
-        binary: target.executable,
-    };
-    Ok(Dumper::new(
-        target.process,
-        executable,
-        layout,
-        node_name_buffer,
-    ))
+    let (process, executable) = Executable::of(target)?;
+    Ok(Dumper::new(process, executable, layout, node_name_buffer))
 }
 
 pub(super) fn survey_of(dumper: &Dumper<LiveProcess>) -> Survey {
@@ -45,14 +37,19 @@ pub(super) fn survey_of(dumper: &Dumper<LiveProcess>) -> Survey {
         rounds: ROUNDS,
         resident: dumper.vm.process.resident().ok(),
         is_for_memory: false,
+        peeks: false,
     }
 }
 
 impl Dump {
     /// Only `processes` are kept, if any are given.
-    pub fn of_vm(pid: u32, processes: &[String]) -> Result<Self, Error> {
+    pub fn of_vm(pid: u32, processes: &[String], peeks: bool) -> Result<Self, Error> {
         let mut dumper = open(pid)?;
-        let dump = dumper.dump(survey_of(&dumper), processes);
+        let survey = Survey {
+            peeks,
+            ..survey_of(&dumper)
+        };
+        let dump = dumper.dump(survey, processes, Stop::of(pid).is_none());
         check_alive(&dumper.vm.process)?;
         Ok(Self {
             stop: Stop::of(pid),

@@ -1,31 +1,36 @@
 //! A dump: every process and scheduler of a VM, live or in a core file.
 
 mod core_file;
+mod lasting;
 mod live;
 mod memory;
 mod order;
+mod peek;
 mod state;
 mod usage;
 mod vm_memory;
+mod waits;
 
 use std::sync::Arc;
 
-use beamprof_elf::Binary;
 pub use beamprof_erts::census::Reading;
 use beamprof_erts::census::{Census, ProcessTable, SchedulerKind, Status, Wanted};
 use beamprof_erts::{Activity, Image, Layout};
 use beamprof_process::{AddressSpace, Resident, Stop};
 use beamprof_profile::{Frame, FrameKind, labels};
 use beamprof_ptrace::{RawSample, sample_clock};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 pub use self::core_file::CoreProblem;
 pub use self::live::{Mailbox, Mailboxes};
-pub use self::memory::MemoryWatch;
+pub use self::memory::{MemoryReport, MemoryWatch, Part};
 pub use self::order::{Group, Order};
 pub use self::state::StateReader;
 pub use self::vm_memory::VmMemory;
+pub use self::waits::Waits;
+use crate::inspect::executable::Executable;
 use crate::inspect::filter::{self, ProcessFilter};
+use crate::inspect::waits::{by_pid, inspect_pids, is_in_known_wait};
 use crate::inspect::{self, InspectedProcess, Inspector, Plan, Threads};
 use crate::symbols::Symbols;
 use crate::unwinding::RawFrame;
@@ -37,6 +42,9 @@ const EVERYTHING: Wanted = Wanted {
     heap: true,
 };
 
+const ATTEMPTS_AT_REST: usize = 20;
+const LONGEST_MAILBOXES: usize = 20;
+
 pub struct Dump {
     pub pid: u32,
     pub node: Option<String>,
@@ -46,12 +54,21 @@ pub struct Dump {
     pub crash: Option<Crash>,
     pub stop: Option<Stop>,
     pub memory: VmMemory,
+    /// This and the next two are of the whole VM, whichever processes were asked for.
+    pub waits: Waits,
+    /// What holds its memory, without the binaries in tables and without persistent terms.
+    pub holders: Option<MemoryReport>,
+    pub longest_mailboxes: Vec<Reading>,
+    /// By pid term. Only a peek has them.
+    pub message_tags: HashMap<u64, Vec<Part>>,
     /// Innermost first.
     pub stacks: Vec<Vec<Frame>>,
     /// All that is missing, and why.
     pub warnings: Vec<String>,
     layout: Layout,
     census: Census,
+    /// The pid terms of those that were asked for, unless all were.
+    chosen: Option<HashSet<u64>>,
 }
 
 pub struct Scheduler {
@@ -99,15 +116,10 @@ struct Survey {
     rounds: usize,
     /// A core has none.
     resident: Option<Resident>,
-    /// Whether it lists each process's binaries, and leaves the schedulers out.
+    /// Whether it leaves the schedulers and the waits out.
     is_for_memory: bool,
-}
-
-/// The VM's executable, whose variables lead to its tables.
-struct Executable {
-    binary: Binary,
-    /// The address of its first instruction.
-    entry_point: u64,
+    /// Whether it reads the tags of messages and requests.
+    peeks: bool,
 }
 
 /// A dump in the making.
@@ -137,14 +149,7 @@ impl<P: AddressSpace> Dumper<P> {
 
     /// The VM's variables as they are now.
     fn with_image<T>(&self, read: impl FnOnce(&Image) -> T) -> T {
-        let Executable {
-            binary,
-            entry_point,
-        } = &self.executable;
-        // Without them every probe fails, and says so.
-        let regions = self.vm.process.regions().unwrap_or_default();
-        let bias = entry_point.wrapping_sub(binary.entry_point);
-        read(&Image::read(&self.vm.process, &regions, binary, bias))
+        self.executable.with_image(&self.vm.process, read)
     }
 
     fn warn(&mut self, warning: impl Into<String>) {
@@ -170,11 +175,29 @@ impl<P: AddressSpace> Dumper<P> {
         }
     }
 
-    fn dump(&mut self, survey: Survey, wanted: &[String]) -> Dump {
+    /// `can_change` is false for a core and for a stopped VM.
+    fn dump(&mut self, survey: Survey, wanted: &[String], can_change: bool) -> Dump {
+        let mut dump = self.sweep(survey, wanted);
+        self.add_waits(&mut dump, can_change);
+        let mut dump = memory::with_holders(dump, &self.vm.process);
+        let longest = dump.select(Some(Order::Mailbox), LONGEST_MAILBOXES);
+        dump.longest_mailboxes = longest.into_iter().cloned().collect();
+        if let Some(chosen) = &dump.chosen {
+            dump.processes.retain(|it| chosen.contains(&it.id));
+        }
+        if dump.census.peeks {
+            self.add_message_tags(&mut dump);
+        }
+        (dump.warnings).extend(std::mem::take(&mut self.shared.warnings));
+        dump
+    }
+
+    fn sweep(&mut self, survey: Survey, wanted: &[String]) -> Dump {
         let layout = self.vm.resolver.layout().clone();
         let listing = ProcessTable::of(&layout).read(&self.vm.process);
         let mut census = Census::new(&self.vm.process, &layout, &listing.entries, sample_clock);
-        census.lists_binaries = survey.is_for_memory;
+        census.lists_binaries = true;
+        (census.reads_waits, census.peeks) = (!survey.is_for_memory, survey.peeks);
         for field in census.switched_off() {
             self.warn(format!("{field} are left out: this VM failed their check"));
         }
@@ -195,7 +218,8 @@ impl<P: AddressSpace> Dumper<P> {
             .filter(|_| !survey.is_for_memory)
             .map(|index| self.scheduler(&mut inspector, index))
             .collect();
-        let mut processes = self.processes(&mut inspector, &addresses, &ProcessFilter::new(wanted));
+        let (mut processes, chosen) =
+            self.processes(&mut inspector, &addresses, &ProcessFilter::new(wanted));
         processes.sort_by_key(|it| layout.pid_number(it.id));
         let mut warnings = std::mem::take(&mut self.shared.warnings);
         let memory =
@@ -216,9 +240,14 @@ impl<P: AddressSpace> Dumper<P> {
             stop: None,
             stacks,
             memory,
+            waits: Waits::default(),
+            holders: None,
+            longest_mailboxes: Vec::new(),
+            message_tags: HashMap::default(),
             warnings: warnings.into_iter().collect(),
             layout,
             census,
+            chosen,
         }
     }
 
@@ -238,31 +267,43 @@ impl<P: AddressSpace> Dumper<P> {
         }
     }
 
+    /// All of them, since whom one waits for can be any other. Warnings are only of those that
+    /// `filter` keeps, whose pid terms are given too.
     fn processes(
         &mut self,
         inspector: &mut Inspector,
         addresses: &[u64],
         filter: &ProcessFilter,
-    ) -> Vec<Reading> {
+    ) -> (Vec<Reading>, Option<HashSet<u64>>) {
         let (census, mut incomplete) = (inspector.census, 0);
-        let mut processes = Vec::new();
+        let mut processes = Vec::with_capacity(addresses.len());
+        let mut chosen = (!filter.keeps_all()).then(HashSet::default);
         let take = |layout: &Layout, InspectedProcess { reading, stack, .. }| {
             let is_whole = stack.is_some() && reading.names.is_some() && census.has_sizes(&reading);
-            incomplete += usize::from(!is_whole && reading.status != Status::Exiting);
-            if filter::keeps(filter, layout, &reading, stack.as_deref()) {
-                let stack = stack.map(|it| self.stacks.index(it));
-                processes.push(Reading { stack, ..reading });
+            let is_missed = !is_whole && reading.status != Status::Exiting;
+            incomplete += usize::from(is_missed && filter::may_keep(filter, layout, &reading));
+            if let Some(chosen) = &mut chosen
+                && filter::keeps(filter, layout, &reading, stack.as_deref())
+            {
+                chosen.insert(reading.id);
             }
+            let stack = stack.map(|it| self.stacks.index(it));
+            processes.push(Reading { stack, ..reading });
         };
-        let unreadable = inspector.sweep(&mut self.vm, &mut self.shared, addresses, filter, take);
+        let all = ProcessFilter::default();
+        let unreadable = inspector.sweep(&mut self.vm, &mut self.shared, addresses, &all, take);
         let is_live = !matches!(inspector.threads, Threads::Core(_));
+        if is_live && census.reads_waits {
+            self.catch_at_rest(census, &mut processes);
+        }
         usage::complete(
             &census,
             &self.vm.process,
             &mut processes,
             is_live.then_some(usage::PATIENCE),
         );
-        self.shared.warnings.extend(usage::warnings(&processes));
+        let is_chosen = |it: &&Reading| chosen.as_ref().is_none_or(|ids| ids.contains(&it.id));
+        (self.shared.warnings).extend(usage::warnings(processes.iter().filter(is_chosen)));
         // Memory that is given back belonged to processes that have ended.
         if unreadable > 0 && !is_live {
             self.warn(format!("processes that are not in the core: {unreadable}"));
@@ -273,7 +314,33 @@ impl<P: AddressSpace> Dumper<P> {
                  could not be read: {incomplete}"
             ));
         }
-        processes
+        (processes, chosen)
+    }
+
+    /// A server that waits for another is woken by each request that reaches it. If it was read
+    /// just then, the chain of those that wait for it would end too early.
+    fn catch_at_rest(&mut self, census: Census, processes: &mut [Reading]) {
+        let waits = processes.iter().filter_map(|it| it.wait.as_ref());
+        let awaited: HashSet<u64> = waits.filter_map(|it| it.process()).collect();
+        let is_woken = |it: &&mut Reading| {
+            let stack = it.stack.map(|it| &self.stacks.all[it as usize]);
+            it.wait.is_none()
+                && awaited.contains(&it.id)
+                && stack.is_some_and(|it| is_in_known_wait(it))
+        };
+        let mut woken: Vec<_> = processes.iter_mut().filter(is_woken).collect();
+        for _ in 0..ATTEMPTS_AT_REST {
+            let pids: Vec<u64> = woken.iter().map(|it| it.id).collect();
+            let mut later = by_pid(inspect_pids(&mut self.vm, census, &pids));
+            woken.retain_mut(|process| match later.remove(&process.id) {
+                Some(InspectedProcess { reading, stack, .. }) if reading.wait.is_some() => {
+                    (process.status, process.wait) = (reading.status, reading.wait);
+                    process.stack = stack.map(|it| self.stacks.index(it));
+                    false
+                }
+                later => later.is_some_and(|it| it.stack.is_none_or(|it| is_in_known_wait(&it))),
+            });
+        }
     }
 }
 

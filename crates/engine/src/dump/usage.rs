@@ -46,9 +46,9 @@ pub fn complete(
 }
 
 /// One for each reason. A failed check has its own warning, for all processes at once.
-pub fn warnings(processes: &[Reading]) -> Vec<String> {
+pub fn warnings<'a>(processes: impl Iterator<Item = &'a Reading>) -> Vec<String> {
     let mut counts = BTreeMap::<_, usize>::new();
-    for process in processes.iter().filter(|it| it.status != Status::Exiting) {
+    for process in processes.filter(|it| it.status != Status::Exiting) {
         let gaps = [
             process.usage.own.err(),
             process.usage.binaries.as_ref().err().copied(),

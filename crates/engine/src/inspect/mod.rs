@@ -3,8 +3,11 @@
 //! A process that has saved its stack is read from memory. One that runs is read through its
 //! scheduler's registers. One that goes from the one to the other meanwhile is tried again.
 
+pub mod executable;
 pub mod filter;
+pub mod parties;
 mod threads;
+pub mod waits;
 
 use std::io;
 use std::sync::Arc;
@@ -149,7 +152,8 @@ impl Inspector {
                 continue;
             };
             let thread = inspect_thread(vm, shared, &sample);
-            process.reading.status = status_on_scheduler(&sample.view());
+            (process.reading.status, process.reading.wait) =
+                (status_on_scheduler(&sample.view()), None);
             if let Some(names) = thread.names.filter(|_| header.identity_is_partial == 0) {
                 process.reading.names = Some(names);
             }

@@ -7,10 +7,12 @@ mod mailbox;
 mod optional_fields;
 mod process;
 mod reader;
+mod run_queues;
 mod schedulers;
 mod table;
 mod ties;
 mod usage;
+mod waits;
 
 use beamprof_process::Memory;
 
@@ -22,10 +24,13 @@ pub(crate) use self::optional_fields::OptionalFields;
 pub use self::process::Status;
 use self::process::{Process, Voters};
 pub use self::reader::{Batch, Reader, Reading, Wanted};
+pub use self::run_queues::{QueueLengths, RunQueues};
 pub use self::schedulers::{SchedulerKind, SchedulerState};
 pub use self::table::{Entry, Listing, ProcessTable};
 use self::usage::UsageFields;
 pub use self::usage::{Binaries, OwnMemory, Usage};
+use self::waits::WaitFields;
+pub use self::waits::{Party, Wait, is_known_wait};
 use crate::Layout;
 
 /// Counted from the resume address.
@@ -40,6 +45,11 @@ pub struct Census {
     usage: Option<UsageFields>,
     /// Whether a reading has each of its binaries, and not only their sum.
     pub lists_binaries: bool,
+    waits: Option<WaitFields>,
+    /// Whether a reading with a stack says whom it waits for.
+    pub reads_waits: bool,
+    /// Whether a wait has the tag of its request, which is the application's data.
+    pub peeks: bool,
     clock: fn() -> u64,
 }
 
@@ -62,6 +72,10 @@ impl Census {
             heap,
             usage: (queues.zip(heap)).map(|it| UsageFields::check(memory, layout, it, agreed)),
             lists_binaries: false,
+            waits: Some(WaitFields::of(layout))
+                .filter(|fields| agreed(&|it| fields.fit(memory, it))),
+            reads_waits: false,
+            peeks: false,
             clock,
         }
     }
@@ -79,8 +93,16 @@ impl Census {
                 self.usage.is_some_and(|it| it.knows_binaries),
             ),
             ("reductions", self.reductions.is_some()),
+            (
+                "the waits of processes",
+                self.knows_waits() || !self.reads_waits,
+            ),
         ];
         (fields.iter().filter(|it| !it.1).map(|it| it.0)).collect()
+    }
+
+    pub fn knows_waits(&self) -> bool {
+        self.waits.is_some()
     }
 
     /// Whether a reading has all the sizes that can be had.

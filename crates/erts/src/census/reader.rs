@@ -12,7 +12,8 @@ use foldhash::HashMap;
 
 use super::process::Process;
 use super::usage::Walked;
-use super::{Census, Status, Usage};
+use super::waits::Route;
+use super::{Census, Status, Usage, Wait};
 use crate::identity::SharedLabels;
 use crate::layout::ProcessFields;
 use crate::walk::Gap;
@@ -46,6 +47,8 @@ pub struct Reading {
     pub reductions: Option<u64>,
     /// An index into the stacks that come with it, such as [`Batch::stacks`].
     pub stack: Option<u32>,
+    /// A suspended sender's is known only to its port or its node, and is not set here.
+    pub wait: Option<Box<Wait>>,
 }
 
 #[derive(Default)]
@@ -140,7 +143,7 @@ impl<'a> Reader<'a> {
 
         let mut later = Vec::with_capacity(processes.len());
         later.extend(self.structures(processes.iter().map(|it| it.address)));
-        let mut stacks = StackMemo::default();
+        let (mut stacks, mut resting) = (StackMemo::default(), Vec::new());
         for ((process, later), findings) in processes.iter().zip(&later).zip(&findings) {
             let Some(later) = later.as_ref().filter(|it| it.id() == process.id()) else {
                 continue;
@@ -168,12 +171,53 @@ impl<'a> Reader<'a> {
                 reductions: self.census.reductions.map(|at| process.word(at)),
                 stack: (sample.filter(|_| wanted.stack && was_still))
                     .map(|it| stacks.index(&it, || resolver.stack(self.memory, &it))),
+                wait: None,
             };
+            let route = reading.stack.and_then(|it| stacks.routes[it as usize]);
+            let may_wait = self.census.reads_waits && reading.status == Status::Waiting;
+            resting
+                .extend((route.filter(|_| may_wait)).map(|it| (batch.readings.len(), process, it)));
             batch.readings.push(reading);
         }
         self.samples = all_samples;
         batch.stacks = stacks.stacks;
+        self.add_waits(&resolver.layout, &resting, &mut batch.readings);
         batch
+    }
+
+    /// `resting` are the processes that are in a known wait, with their places in `readings`.
+    fn add_waits(
+        &self,
+        layout: &Layout,
+        resting: &[(usize, &Process, Route)],
+        readings: &mut [Reading],
+    ) {
+        let Some(waits) = self.census.waits.filter(|_| !resting.is_empty()) else {
+            return;
+        };
+        self.pages.forget();
+        self.in_rounds(resting.iter().collect(), |&mut &(index, process, route)| {
+            let wait = waits.read(&self.pages, layout, process, (route, self.census.peeks));
+            readings[index].wait = wait.map(Box::new);
+        });
+        let later = self.structures(resting.iter().map(|it| it.1.address));
+        for (&(index, process, _), later) in resting.iter().zip(later) {
+            let was_still = later.is_some_and(|it| {
+                it.has_saved_stack(&layout.process, false)
+                    && it.has_not_run_since(process, &layout.process)
+            });
+            readings[index].wait.take_if(|_| !was_still);
+        }
+    }
+
+    /// Reads each item again until all pages that it needs are there.
+    fn in_rounds<T>(&self, mut unfinished: Vec<T>, mut read: impl FnMut(&mut T)) {
+        for _ in 0..SHARED_ROUNDS {
+            self.pages.fetch();
+            unfinished.retain_mut(|it| self.pages.try_without_fetching(|| read(it)).is_none());
+        }
+        self.pages.fetch();
+        unfinished.iter_mut().for_each(read);
     }
 
     fn structures(
@@ -270,20 +314,10 @@ impl<'a> Reader<'a> {
             return HashMap::default();
         };
         let is_still = |it: &Process| it.has_saved_stack(fields, in_nifs.contains(&it.address));
-        let mut unfinished: Vec<_> = (processes.iter().zip(&mut *findings))
-            .filter(|it| is_still(it.0))
-            .collect();
-        for round in 0..=SHARED_ROUNDS {
-            self.pages.fetch();
-            unfinished.retain_mut(|(process, findings)| {
-                let walk = || usage.walk(&self.pages, process);
-                findings.walked = match round {
-                    SHARED_ROUNDS => Some(walk()),
-                    _ => self.pages.try_without_fetching(walk),
-                };
-                findings.walked.is_none()
-            });
-        }
+        let still = (processes.iter().zip(&mut *findings)).filter(|it| is_still(it.0));
+        self.in_rounds(still.collect(), |(process, findings)| {
+            findings.walked = Some(usage.walk(&self.pages, process));
+        });
         let lists = findings
             .iter()
             .filter_map(|it| it.walked.as_ref()?.binaries.as_ref().ok());
@@ -400,6 +434,8 @@ impl Steps for SavedProcess<'_> {
 struct StackMemo {
     indices: HashMap<Vec<u64>, u32>,
     stacks: Vec<Stack>,
+    /// For each stack, if it is a known wait.
+    routes: Vec<Option<Route>>,
     key: Vec<u64>,
 }
 
@@ -415,7 +451,9 @@ impl StackMemo {
             return index;
         }
         let index = self.stacks.len() as u32;
-        self.stacks.push(name());
+        let stack = name();
+        self.routes.push(Route::of_stack(&stack.frames));
+        self.stacks.push(stack);
         self.indices.insert(self.key.clone(), index);
         index
     }

@@ -3,6 +3,8 @@
 use beamprof_process::Memory;
 use beamprof_unwind::Scheduler;
 
+use super::Census;
+use super::process::Process;
 use crate::Layout;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +44,15 @@ pub struct SchedulerState {
     pub hides_process: bool,
     pub is_in_nif: bool,
     pub is_idle: bool,
+}
+
+impl Census {
+    /// The pid term and the reductions of a scheduler's process. They last until it is scheduled out.
+    pub fn run_on(&self, memory: &dyn Memory, layout: &Layout, index: usize) -> Option<[u64; 2]> {
+        let state = layout.scheduler_state(memory, index)?;
+        let process = Process::read(memory, state.process).filter(|_| !state.hides_process)?;
+        Some([process.id(), process.word(self.reductions?)])
+    }
 }
 
 impl Layout {

@@ -57,6 +57,17 @@ impl ProcessTable {
         )
     }
 
+    /// The address of the process or the port with this id, while it exists.
+    pub(crate) fn element(self, memory: &dyn Memory, release: Release, id: u64) -> Option<u64> {
+        let [array, _, slots]: [u64; 3] = memory.value(self.0)?;
+        let slot = id >> if release.shuffles_pids { 4 } else { 32 };
+        let address = memory.field(
+            array,
+            8 * (slot & u64::from((slots as u32).checked_sub(1)?)),
+        )?;
+        (memory.word(address)? == id).then_some(address)
+    }
+
     pub fn read(self, memory: &dyn Memory) -> Listing {
         self.read_in_parts(memory, |_| {})
     }

@@ -1,9 +1,14 @@
-//! The memory that a process's links and monitors take.
+//! A process's links and monitors: the memory that they take, and whom a monitor is on.
+
+use std::cmp::Ordering;
 
 use beamprof_process::Memory;
+use beamprof_unwind::term;
 
 use super::process::Process;
+use super::waits::Party;
 use crate::Layout;
+use crate::memory::ports::is_port;
 use crate::walk::{CircleGuard, Gap, MAX_STEPS, OrGap, require};
 
 // Types of monitor.
@@ -14,6 +19,36 @@ const ALIAS: u64 = 9;
 const REFERENCE_BYTES: u64 = 24;
 /// What a remote pid and its reference usually take.
 const REMOTE_BYTES: u64 = 72;
+
+/// The tree is balanced, so this is enough for 2^32 monitors.
+const MAX_DEPTH: usize = 64;
+// The low bits of headers.
+const LOCAL_REFERENCE: u64 = 0x10;
+const REMOTE_PID: u64 = 0x30;
+
+/// The numbers of one of this node's references. The tree of monitors is sorted by these bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Reference([u8; 12]);
+
+impl Reference {
+    pub fn of(memory: &dyn Memory, term: u64) -> Option<Self> {
+        let address = term::boxed(term)?;
+        (memory.word(address)? & 0x3f == LOCAL_REFERENCE).then_some(())?;
+        memory.value(address.checked_add(12)?).map(Self)
+    }
+}
+
+/// A node of the tree of monitors.
+struct Monitor {
+    address: u64,
+    right: u64,
+    left: u64,
+    /// The party at the other end.
+    other: u64,
+    /// Whether the tree's owner is the one that watches.
+    is_origin: bool,
+    key: u64,
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct TieFields {
@@ -54,6 +89,74 @@ impl TieFields {
             self.tree(memory, monitors, |flags| self.monitor_bytes(flags)),
         ];
         parts.into_iter().sum()
+    }
+
+    fn monitor(&self, memory: &dyn Memory, address: u64) -> Option<Monitor> {
+        let [_, right, left]: [u64; 3] = memory.value(address)?;
+        let [other, offsets]: [u64; 2] =
+            memory.value(address.checked_add(self.node_bytes - 16)?)?;
+        Some(Monitor {
+            address,
+            right,
+            left,
+            other,
+            is_origin: offsets as u16 == 0,
+            key: memory.field(address, offsets >> 16 & 0xffff)?,
+        })
+    }
+
+    /// The root of its monitors has no parent, and a term as its key.
+    pub fn has_sound_root(&self, memory: &dyn Memory, process: &Process) -> bool {
+        let root = process.word(self.links + 2);
+        root == 0
+            || memory.word(root).is_some_and(|parent| parent & !7 == 0)
+                && self.monitor(memory, root).is_some_and(|it| it.key & 3 >= 2)
+    }
+
+    /// Whom the process watches with this reference.
+    pub fn monitored(
+        &self,
+        memory: &dyn Memory,
+        layout: &Layout,
+        process: &Process,
+        reference: Reference,
+    ) -> Option<Party> {
+        let mut address = process.word(self.links + 2);
+        for _ in 0..MAX_DEPTH {
+            let monitor = self.monitor(memory, Some(address).filter(|&it| it != 0)?)?;
+            // Keys that are no references come first, and the references of other nodes last.
+            let order = match Reference::of(memory, monitor.key) {
+                Some(key) => reference.cmp(&key),
+                None if term::boxed(monitor.key).is_none() => Ordering::Greater,
+                None => Ordering::Less,
+            };
+            address = match order {
+                Ordering::Less => monitor.left,
+                Ordering::Greater => monitor.right,
+                // An alias alone has its owner at both ends.
+                Ordering::Equal if !monitor.is_origin || monitor.other == process.id() => break,
+                Ordering::Equal => return self.party(memory, layout, &monitor),
+            };
+        }
+        None
+    }
+
+    fn party(&self, memory: &dyn Memory, layout: &Layout, monitor: &Monitor) -> Option<Party> {
+        let name = match monitor.other {
+            pid if term::is_pid(pid) => return Some(Party::Process(pid)),
+            port if is_port(port) => return Some(Party::Port(port)),
+            // A call by name, or a spawn that has no answer yet. Its connection has the node.
+            atom if term::atom_index(atom).is_some() => {
+                memory.word(memory.field(monitor.address, 2 * self.node_bytes + 32)?)?
+            }
+            remote => {
+                let [header, node]: [u64; 2] = memory.value(term::boxed(remote)?)?;
+                memory
+                    .field(node, 24)
+                    .filter(|_| header & 0x3f == REMOTE_PID)?
+            }
+        };
+        Some(Party::Node(layout.node_called(memory, name)?.into()))
     }
 
     fn flags(&self, memory: &dyn Memory, node: u64) -> Option<u64> {

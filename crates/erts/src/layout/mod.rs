@@ -159,10 +159,8 @@ impl Layout {
 
     /// The address of the process with this pid, if it still lives.
     pub fn process_with(&self, memory: &dyn Memory, id: u64) -> Option<u64> {
-        let [slots, _, count]: [u64; 3] = memory.value(self.process_table)?;
-        let slot = Some(self.pids.slot(id)).filter(|&it| it < count & 0xffff_ffff)?;
-        let address = memory.word(slots.wrapping_add(8 * slot))?;
-        (term::is_pid(id) && memory.word(address)? == id).then_some(address)
+        let table = crate::census::ProcessTable::of(self);
+        term::is_pid(id).then(|| table.element(memory, self.release, id))?
     }
 
     /// The address of the process that is registered under this atom.

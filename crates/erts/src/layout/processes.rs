@@ -66,14 +66,6 @@ impl PidFormat {
         }
     }
 
-    /// Its place in the table.
-    pub(super) fn slot(&self, id: u64) -> u64 {
-        match *self {
-            Self::Plain => id >> 32,
-            Self::Shuffled { slot_mask, .. } => id >> 4 & slot_mask,
-        }
-    }
-
     pub fn text(&self, id: u64) -> String {
         let (number, number_bits) = self.number(id);
         format!(

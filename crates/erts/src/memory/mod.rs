@@ -7,8 +7,10 @@ mod atoms;
 pub(crate) mod binaries;
 mod ets;
 mod ets_rows;
+mod nodes;
 mod persistent_terms;
-mod ports;
+pub(crate) mod ports;
+mod senders;
 pub(crate) mod tags;
 
 pub use self::allocators::{Allocator, Allocators};
@@ -16,8 +18,9 @@ pub use self::atoms::AtomUse;
 pub use self::binaries::Binary;
 pub use self::ets::{Ets, Table};
 pub use self::ets_rows::MAX_ROWS;
+pub use self::nodes::{Node, NodeLists};
 pub use self::persistent_terms::PersistentTerm;
-pub use self::ports::Port;
+pub use self::ports::{Port, PortTable};
 pub use crate::walk::{Gap, MAX_STEPS};
 
 use beamprof_process::Memory;

@@ -12,6 +12,7 @@ from beamprof._model.memory import (
     Growth,
     KindMemory,
     MemoryReport,
+    NodeQueue,
     PortQueue,
     ProcessMemory,
     TableMemory,
@@ -39,7 +40,7 @@ _LEAKED_ATOMS = 100
 # Loading a module makes atoms too, but never more than one for so many bytes of its code.
 _CODE_BYTES_PER_ATOM = 20
 
-_Row = TypeVar("_Row", ProcessMemory, KindMemory, TableMemory, PortQueue)
+_Row = TypeVar("_Row", ProcessMemory, KindMemory, TableMemory, PortQueue, NodeQueue)
 
 
 def ranked(report: MemoryReport) -> MemoryReport:
@@ -60,6 +61,7 @@ def ranked(report: MemoryReport) -> MemoryReport:
         kinds=_by_growth(report.kinds),
         tables=report.tables and _by_growth(report.tables),
         ports=report.ports and _by_growth(report.ports),
+        nodes=report.nodes and _by_growth(report.nodes),
         seconds_to_memory_limit=(
             None
             if limit is None

@@ -12,7 +12,7 @@ from beamprof._formats import captions
 from beamprof._model.profile import Profile, tables_of
 from beamprof._model.timeline import timeline_of
 from beamprof._reports import wording
-from beamprof._reports.text import owners, stalls
+from beamprof._reports.text import owners, stalls, waits
 
 if TYPE_CHECKING:
     from beamprof._native import FunctionSum, Tables
@@ -32,6 +32,7 @@ def lines(profile: Profile) -> Iterator[str]:
     yield from stalls.table(timeline)
     yield from owners.applications(tables)
     yield from _processes(tables)
+    yield from waits.table(tables)
     in_erlang = breakdown.hottest_erlang_functions(tables, _ERLANG_ROWS)
     yield from _functions(tables, "Erlang function, with the native code it calls", in_erlang)
     in_native = breakdown.hottest_native_functions(tables, _NATIVE_ROWS)

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use beamprof_erts::census::{Amount, MAX_HEAP_BYTES, MAX_NAMES, Reading};
 use beamprof_erts::memory::{Gap, PersistentTerm};
+use beamprof_process::Memory;
 use foldhash::HashMap;
 
 use super::report::{ROWS, Reporter};
 use super::rows::{Part, ProcessRow};
+use crate::dump::Dump;
 
 /// Without `--process`, a peek looks into the heaps from this size on.
 const LARGE_HEAP_BYTES: u64 = 10_000_000;
@@ -30,6 +32,13 @@ fn largest(parts: impl IntoIterator<Item = (String, Amount)>) -> Vec<Part> {
     parts.sort_by_cached_key(|it| (Reverse((it.bytes, it.count)), it.name.clone()));
     parts.truncate(ROWS);
     parts
+}
+
+/// The commonest.
+pub fn message_tags(dump: &Dump, memory: &dyn Memory, process: &Reading) -> Result<Vec<Part>, Gap> {
+    let tags = (dump.census).message_tags(memory, &dump.layout, (process.address, process.id))?;
+    let amounts = (tags.into_iter()).map(|(tag, count)| (tag, Amount { count, bytes: 0 }));
+    Ok(largest(amounts))
 }
 
 impl Reporter<'_> {
@@ -63,13 +72,8 @@ impl Reporter<'_> {
         };
 
         if self.peeks && process.mailbox > Some(0) {
-            match self.patiently(|| census.message_tags(self.memory, layout, which)) {
-                Ok(tags) => {
-                    let amounts = tags
-                        .into_iter()
-                        .map(|(tag, count)| (tag, Amount { count, bytes: 0 }));
-                    row.message_tags = Some(largest(amounts));
-                }
+            match self.patiently(|| message_tags(&self.holdings.dump, self.memory, process)) {
+                Ok(tags) => row.message_tags = Some(tags),
                 Err(gap) => warn("content of the mailbox", gap),
             }
         }

@@ -10,15 +10,17 @@ use std::path::Path;
 use std::time::Instant;
 
 use beamprof_erts::Layout;
-use beamprof_erts::memory::{Gap, MAX_ROWS, PersistentTerm, Port};
+use beamprof_erts::memory::{Gap, MAX_ROWS, Node, PersistentTerm, Port};
 use beamprof_process::{AddressSpace, CoreFile, LiveProcess, Memory};
 
 use self::holders::Holders;
-pub use self::rows::MemoryReport;
+pub(super) use self::inside::message_tags;
+pub use self::rows::{MemoryReport, Part};
 use self::trend::History;
 use super::vm_memory::known;
 use super::{Dump, Dumper, Survey, core_file, live};
 use crate::Error;
+use crate::inspect::parties::Outlets;
 use crate::vm::target::check_alive;
 
 /// All that was read at one time.
@@ -27,6 +29,7 @@ struct Holdings {
     /// With the size of their table.
     terms: Option<(Vec<PersistentTerm>, u64)>,
     ports: Option<Vec<Port>>,
+    nodes: Option<Vec<Node>>,
     holders: Holders,
 }
 
@@ -89,6 +92,29 @@ impl MemoryWatch {
     }
 }
 
+/// Adds the holders that a dump's own data show. The rows of tables are not read for it.
+pub(super) fn with_holders(dump: Dump, memory: &dyn Memory) -> Dump {
+    let tables = dump.memory.ets.iter().flat_map(|it| &it.tables);
+    let unread: Vec<_> = tables.map(|_| Err(Gap::TooLong)).collect();
+    let holdings = Holdings {
+        holders: Holders::new(&dump, &unread, &[]),
+        terms: None,
+        ports: (dump.waits.ports).and_then(|it| it.with_queued_output(memory).ok()),
+        nodes: dump.waits.nodes.clone(),
+        dump,
+    };
+    let reporter = report::Reporter {
+        memory,
+        holdings: &holdings,
+        history: &History::default(),
+        peeks: false,
+    };
+    Dump {
+        holders: Some(reporter.report(&[])),
+        ..holdings.dump
+    }
+}
+
 impl Source {
     fn read(&mut self) -> Result<Holdings, Error> {
         match self {
@@ -107,7 +133,7 @@ impl Source {
 
 impl Holdings {
     fn read<P: AddressSpace>(dumper: &mut Dumper<P>, survey: Survey) -> Self {
-        let mut dump = dumper.dump(
+        let mut dump = dumper.sweep(
             Survey {
                 is_for_memory: true,
                 ..survey
@@ -115,14 +141,17 @@ impl Holdings {
             &[],
         );
         let (layout, mut warnings) = (&dump.layout, dump.warnings.iter().cloned().collect());
-        let (terms, ports) = dumper.with_image(|image| {
+        let (terms, outlets) = dumper.with_image(|image| {
             (
                 PersistentTerm::read_all(image, layout),
-                Port::read_queued(image, layout),
+                Outlets::find(image, layout),
             )
         });
         let terms = known(terms, "the persistent terms", &mut warnings);
+        let ports = (outlets.ports).and_then(|it| it.with_queued_output(&dumper.vm.process));
         let ports = known(ports, "the ports", &mut warnings);
+        let nodes = outlets.nodes(&dumper.vm.process, layout);
+        let nodes = known(nodes, "the connections to other nodes", &mut warnings);
         let table_binaries =
             (dump.memory.ets.as_ref()).map(|it| it.binaries(&dumper.vm.process, layout.release));
         let table_binaries = table_binaries.unwrap_or_default();
@@ -153,6 +182,7 @@ impl Holdings {
             dump,
             terms,
             ports,
+            nodes,
             holders,
         }
     }

@@ -8,11 +8,12 @@ use beamprof_profile::labels::{INITIAL_CALL, LABEL, NAME};
 
 use super::Holdings;
 use super::rows::{
-    AllocatorRow, Binaries, KindRow, MemoryReport, PersistentTerms, PortRow, ProcessRow, TableRow,
-    VmGrowth,
+    AllocatorRow, Binaries, KindRow, MemoryReport, NodeRow, PersistentTerms, PortRow, ProcessRow,
+    TableRow, VmGrowth,
 };
 use super::trend::{Growth, History, Key};
 use crate::inspect::filter::ProcessFilter;
+use crate::inspect::parties::short_name;
 
 /// Of each sort of holder, so many of the largest, and as many of those that grow most.
 pub(super) const ROWS: usize = 20;
@@ -96,6 +97,7 @@ impl Reporter<'_> {
             tables: self.tables(),
             persistent_terms: self.persistent_terms(),
             ports: self.ports(),
+            nodes: self.nodes(),
             allocators: self.allocators(),
             binaries: self.binaries(),
             growth: self.growth(),
@@ -211,18 +213,14 @@ impl Reporter<'_> {
 
     /// The pid and the name of a table's or a port's owner.
     fn owner(&self, id: u64) -> (String, Option<String>) {
-        let Holdings { dump, holders, .. } = self.holdings;
+        let dump = &self.holdings.dump;
         let number = |it: &Reading| dump.layout.pid_number(it.id);
         let index = dump
             .processes
             .binary_search_by_key(&dump.layout.pid_number(id), number);
-        let name = index.ok().map(|index| {
-            let names = dump.processes[index].names.as_deref();
-            let kind = &holders.kind_names[holders.kinds[index] as usize];
-            names
-                .and_then(|it| it.text(NAME).or(it.text(LABEL)))
-                .unwrap_or(kind)
-                .to_string()
+        let name = index.ok().and_then(|index| {
+            let process = &dump.processes[index];
+            Some(short_name(process, dump.outermost_function(process))?.to_string())
         });
         (dump.layout.pid_text(id), name)
     }
@@ -291,6 +289,20 @@ impl Reporter<'_> {
         Some(rows.collect())
     }
 
+    /// Those with queued output.
+    fn nodes(&self) -> Option<Vec<NodeRow>> {
+        let nodes = self.holdings.nodes.as_ref()?;
+        let growth = |index: usize| self.history.growth(&Key::Node(nodes[index].name.clone()));
+        let queued = (0..nodes.len()).filter(|&it| nodes[it].queued_bytes > 0);
+        let figures = queued.map(|it| (it, Some(nodes[it].queued_bytes), growth(it)));
+        let rows = notable(figures, ROWS).into_iter().map(|index| NodeRow {
+            node: nodes[index].name.to_string(),
+            queued_bytes: nodes[index].queued_bytes,
+            growth: growth(index),
+        });
+        Some(rows.collect())
+    }
+
     fn allocators(&self) -> Option<Vec<AllocatorRow>> {
         let all = &self.holdings.dump.memory.allocators.as_ref()?.all;
         let rows = all.iter().map(|it| AllocatorRow {
@@ -309,6 +321,7 @@ impl Reporter<'_> {
             holders,
             terms,
             ports,
+            nodes,
             ..
         } = self.holdings;
         let knows_all_holders = dump.memory.ets.is_some()
@@ -316,7 +329,13 @@ impl Reporter<'_> {
             && holders.tables.iter().all(Option::is_some)
             && dump.processes.iter().all(|it| it.usage.binaries.is_ok());
         let elsewhere = || {
-            let queued: u64 = ports.as_ref()?.iter().map(|it| it.queued_bytes).sum();
+            let of_nodes = nodes.as_ref()?.iter().map(|it| it.queued_bytes);
+            let queued: u64 = ports
+                .as_ref()?
+                .iter()
+                .map(|it| it.queued_bytes)
+                .chain(of_nodes)
+                .sum();
             let known = holders
                 .all
                 .all

@@ -21,6 +21,7 @@ pub struct MemoryReport {
     pub tables: Option<Vec<TableRow>>,
     pub persistent_terms: Option<PersistentTerms>,
     pub ports: Option<Vec<PortRow>>,
+    pub nodes: Option<Vec<NodeRow>>,
     pub allocators: Option<Vec<AllocatorRow>>,
     pub binaries: Binaries,
     pub growth: Option<VmGrowth>,
@@ -99,6 +100,13 @@ pub struct PortRow {
     pub name: Option<String>,
     pub owner: String,
     pub owner_name: Option<String>,
+    pub queued_bytes: u64,
+    pub growth: Option<Growth>,
+}
+
+#[derive(Serialize)]
+pub struct NodeRow {
+    pub node: String,
     pub queued_bytes: u64,
     pub growth: Option<Growth>,
 }

@@ -20,6 +20,7 @@ pub enum Key {
     /// By its address and its name, as a new table can take the place of a deleted one.
     Table(u64, String),
     Port(u64),
+    Node(Arc<str>),
     PersistentTerms,
 }
 
@@ -57,6 +58,7 @@ pub struct Moment {
     sizes: HashMap<Key, Option<u64>>,
     knows_tables: bool,
     knows_ports: bool,
+    knows_nodes: bool,
 }
 
 #[derive(Default)]
@@ -92,6 +94,8 @@ impl History {
         }));
         let ports = holdings.ports.iter().flatten();
         sizes.extend(ports.map(|it| (Key::Port(it.id), Some(it.queued_bytes))));
+        let nodes = holdings.nodes.iter().flatten();
+        sizes.extend(nodes.map(|it| (Key::Node(it.name.clone()), Some(it.queued_bytes))));
         sizes.insert(Key::PersistentTerms, holdings.term_bytes());
         self.0.push(Moment {
             time,
@@ -100,6 +104,7 @@ impl History {
             sizes,
             knows_tables: dump.memory.ets.is_some(),
             knows_ports: holdings.ports.is_some(),
+            knows_nodes: holdings.nodes.is_some(),
         });
     }
 
@@ -115,6 +120,7 @@ impl History {
         self.0.iter().map(move |moment| match key {
             Key::Table(..) if !moment.knows_tables => None,
             Key::Port(_) if !moment.knows_ports => None,
+            Key::Node(_) if !moment.knows_nodes => None,
             _ => moment.sizes.get(key).copied().unwrap_or(Some(0)),
         })
     }

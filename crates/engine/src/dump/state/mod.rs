@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::time::SystemTime;
 
 use beamprof_erts::census::{Census, ProcessTable, SchedulerKind};
-use beamprof_erts::memory::{Allocators, AtomUse, Ets, Port};
+use beamprof_erts::memory::{Allocators, AtomUse, Ets, PortTable};
 use beamprof_erts::{Image, Layout};
 use beamprof_process::{LiveProcess, Pages, Region};
 use beamprof_profile::Labels;
@@ -90,7 +90,11 @@ impl StateReader {
         let mut warnings = BTreeSet::new();
         let (memory, ports) = dumper.with_image(|image| {
             let memory = VmMemory::read(image, layout, None, &mut warnings);
-            let ports = known(Port::table(image, layout), "the ports", &mut warnings);
+            let ports = known(
+                PortTable::find(image, layout).map(|it| it.table()),
+                "the ports",
+                &mut warnings,
+            );
             (memory, ports)
         });
         Ok(Self {

@@ -2,6 +2,7 @@
 
 mod pace;
 mod shortfall;
+mod waiting;
 mod watch;
 mod watchlist;
 

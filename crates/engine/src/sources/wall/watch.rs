@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use beamprof_erts::census::{Census, ProcessTable, Reader, Status, Wanted};
+use beamprof_erts::census::{Census, Party, ProcessTable, Reader, Status, Wanted};
 use beamprof_erts::{Activity, Layout};
 use beamprof_profile::Labels;
 use beamprof_profile::labels::{ACTIVITY, STATUS, THREAD};
 use beamprof_ptrace::sample_clock;
 
 use super::shortfall::{Shortfall, YoungCounts};
+use super::waiting::Waiting;
 use super::watchlist::Watchlist;
 use crate::inspect::filter::{self, ProcessFilter};
 use crate::inspect::{self, BATCH, InspectedProcess, Inspector, Plan, Threads};
@@ -27,6 +28,7 @@ const ROUNDS: usize = 6;
 pub struct Watch {
     inspector: Inspector,
     watchlist: Watchlist,
+    waiting: Waiting,
     may_pause: bool,
     pub shortfall: Shortfall,
 }
@@ -37,6 +39,9 @@ pub struct Sample {
     /// Its address and its reductions while it is in a NIF or a BIF, where it can hold a scheduler
     /// without using a CPU.
     pub in_native_code: Option<(u64, u64)>,
+    pub awaited: Option<Party>,
+    /// Its pid term, if it is suspended.
+    pub suspended: Option<u64>,
 }
 
 #[derive(Default)]
@@ -56,7 +61,8 @@ impl Watch {
         let layout = vm.resolver.layout();
         let table = ProcessTable::of(layout);
         let listing = table.read(&vm.process);
-        let census = Census::new(&vm.process, layout, &listing.entries, sample_clock);
+        let mut census = Census::new(&vm.process, layout, &listing.entries, sample_clock);
+        census.reads_waits = true;
         let plan = Plan {
             wanted: STACKS,
             // Trying again would only find a running process once it waits.
@@ -66,6 +72,7 @@ impl Watch {
         Self {
             inspector: Inspector::new(census, Threads::live(may_pause), plan),
             watchlist: Watchlist::new(table, listing),
+            waiting: Waiting::default(),
             may_pause,
             shortfall: Shortfall::default(),
         }
@@ -87,6 +94,7 @@ impl Watch {
             self.catch_young(vm, shared, filter, &mut tick);
         }
         self.read_old(vm, shared, filter, &mut tick);
+        (self.waiting).label(vm, self.inspector.census, &mut tick.samples);
         self.watchlist.choose(std::mem::take(&mut tick.chosen));
         tick
     }
@@ -160,6 +168,8 @@ impl Watch {
                     stack,
                     labels,
                     in_native_code: None,
+                    awaited: None,
+                    suspended: None,
                 });
                 tick.chosen.push(state.process);
             }
@@ -216,5 +226,7 @@ fn sample_of(
         in_native_code: Some(reading.address)
             .zip(reading.reductions)
             .filter(|_| matches!(process.activity, Some(Activity::Nif | Activity::Bif))),
+        awaited: reading.wait.as_ref().map(|it| it.party.clone()),
+        suspended: (reading.status == Status::Suspended).then_some(reading.id),
     })
 }
