@@ -119,6 +119,7 @@ pub fn soak(sh: &Shell) -> Result<()> {
 pub fn bench(sh: &Shell, names: &[&str]) -> Result<()> {
     erlang::install_all(sh)?;
     tools::need_programs(sh, &[("perf", "linux-perf"), ("addr2line", "binutils")])?;
+    browser::install(sh)?;
     let python = python::install(sh)?;
     let _in_tests = sh.push_dir("tests");
     Ok(tools::as_root(sh, python)?

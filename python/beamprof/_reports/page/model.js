@@ -26,21 +26,24 @@ const processes = data.processes.map(([group, name]) => ({ name, group: groups[g
 
 // Stacks hold numbers of frames, innermost first. `erlang` is the stack with its native code
 // charged to the Erlang caller. Only a comparison has counts from `before`.
-const allSamples = data.samples.map(
-  ([whole, process, activity, count, before, erlang, labels]) => ({
-    whole: data.stacks[whole],
-    erlang: data.stacks[erlang],
-    process: processes[process] ?? null,
-    group: processes[process]?.group ?? NO_PROCESS,
-    activity: data.activities[activity][0],
-    labels: data.labels[labels],
-    count,
-    before,
+class Sample {
+  constructor([whole, process, activity, , before, erlang, labels], count) {
+    const [name, isJudged] = data.activities[activity];
+    this.whole = data.stacks[whole];
+    this.erlang = data.stacks[erlang];
+    this.process = processes[process] ?? null;
+    this.group = this.process?.group ?? NO_PROCESS;
+    this.activity = name;
+    this.labels = data.labels[labels];
+    this.count = count;
+    this.before = before;
     // The part of the two counts that gets no verdict: the VM's own work, such as idle spinning.
-    unjudged: data.activities[activity][1] ? 0 : count,
-    unjudgedBefore: data.activities[activity][1] ? 0 : before,
-  }),
-);
+    this.unjudged = isJudged ? 0 : count;
+    this.unjudgedBefore = isJudged ? 0 : before;
+  }
+}
+
+const allSamples = data.samples.map((row) => new Sample(row, row[3]));
 
 class Tally {
   count = 0;

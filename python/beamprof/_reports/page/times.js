@@ -101,5 +101,5 @@ function samplesIn(span) {
     return count;
   });
   eachMoment(span, (_, sample, weight) => (counts[sample] += weight));
-  return allSamples.flatMap((sample, at) => (counts[at] ? { ...sample, count: counts[at] } : []));
+  return data.samples.map((row, at) => counts[at] && new Sample(row, counts[at])).filter(Boolean);
 }
