@@ -7,6 +7,7 @@ import hashlib
 import json
 import math
 import time
+from collections.abc import Sequence
 from importlib import resources
 from string import Template
 from typing import TYPE_CHECKING, get_args
@@ -23,6 +24,7 @@ from beamprof._formats import captions
 from beamprof._model.profile import Profile, tables_of
 from beamprof._reports import wording
 from beamprof._reports.page_data import PageData
+from beamprof._reports.page_source import Listing, sources
 from beamprof._reports.page_timeline import NS_PER_MS, timeline
 
 if TYPE_CHECKING:
@@ -33,14 +35,14 @@ if TYPE_CHECKING:
 _SCRIPTS = (
     *("format", "state", "elements", "choices"),
     *("model", "sums", "boxes", "times", "verdict", "view"),
-    *("activities", "processes", "functions", "details", "layout", "graph"),
+    *("activities", "processes", "functions", "source", "details", "layout", "graph"),
     *("events", "lanes", "timeline", "header", "filters", "main"),
 )
 _STYLES = ("theme", "frame", "tables", "graph", "timeline")
 _VMS_LISTED = 4
 
 
-def encode(profile: Profile) -> bytes:
+def encode(profile: Profile, listings: Sequence[Listing] = ()) -> bytes:
     tables, data = tables_of(profile), PageData()
     groups = tables.groups()
     process_of_row: dict[int, int] = {}
@@ -55,6 +57,7 @@ def encode(profile: Profile) -> bytes:
         "native": True,
         "hints": [" ".join(hint.sentences) for hint in hints(tables)],
         "findings": [_finding(it) for it in sorted(findings(profile), key=_in_order_of_time)],
+        "sources": sources(listings),
         "timeline": timeline(tables, data),
     }
     return _page(data, [profile], particulars)
@@ -71,6 +74,7 @@ def encode_comparison(comparison: Comparison) -> bytes:
         "native": comparison.native,
         "hints": [],
         "findings": [],
+        "sources": [],
         "comparison": _verdicts(comparison),
     }
     return _page(data, profiles, particulars)

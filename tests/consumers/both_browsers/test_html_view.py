@@ -1,6 +1,9 @@
 """The HTML report keeps its view and stays readable, in Chromium and in Firefox."""
 
+from types import SimpleNamespace
+
 import pytest
+from beamprof._reports import html
 from support import browser, pages
 from support.browser import click_box, color_at, details, expected, listed, rows
 from support.diffs import diff
@@ -261,6 +264,24 @@ def test_applications_and_supervisors_filter_like_processes(tab, tmp_path):
         assert list(listed(page)) == ["cart:run/0", "pay:run/0"]
         page.click("#processes >> text=Supervisors")
         assert rows(page, "#processes") == [["cart_sup", "62.5%"], ["pay_sup", "37.5%"]]
+
+
+def test_source_stays_text_and_its_shares_follow_the_filters(tab, tmp_path):
+    def at_line(line, count, activity):
+        return pages.sample([pages.erlang("m:f/1", line)], pages.labels(activity), count)
+
+    texts = {n: f"    step({n})," for n in range(1, 60)} | {50: "\t</script><b>hot()."}
+    lines = [SimpleNamespace(number=number, text=text) for number, text in texts.items()]
+    listing = SimpleNamespace(function="m:f/1", file="src/m.erl", note="It is newer.", lines=lines)
+    profile = pages.profile([at_line(50, 75, "erlang"), at_line(2, 25, "gc")])
+    (tmp_path / "report.html").write_bytes(html.encode(profile, [listing]))
+    with browser.visited(tab, tmp_path / "report.html") as page:
+        assert page.inner_text("#details .warning") == "It is newer."
+        assert is_in_view(page, ".hottest")
+        hottest = page.locator(".hottest td")
+        assert hottest.all_text_contents() == ["75.0%", "50", "        </script><b>hot()."]
+        page.click("#activities >> text=gc")
+        assert hottest.all_text_contents() == ["100.0%", "2", "    step(2),"]
 
 
 def test_a_column_sorts_both_ways_and_the_details_follow(page):

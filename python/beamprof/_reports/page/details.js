@@ -37,6 +37,7 @@ function functionDetails(about, scope, all) {
     element("h2", "", languageSwatch(about.function), code(name)),
     element("p", "muted", [LANGUAGES[language], scope, ...about.paths.slice(0, 1)].join(" · ")),
     ...figures(about, all),
+    ...sourceSection(about, all),
     // Lines move between versions, so a comparison has none.
     ...(isComparison ? [] : linesSection(about, all)),
     ...section("Called from", about.callers, caller, all),
@@ -52,6 +53,7 @@ const showSubject = onChange((event, frame, called, samples, all) => {
   else
     panel.replaceChildren(...functionDetails(describeFunction(called, samples), "all calls", all));
   panel.scrollTop = 0;
+  revealHottestLine();
 });
 
 /** Until the reader chooses something, they are of the first function in the table. */
