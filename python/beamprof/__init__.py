@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from beamprof._agent.plugins import Detector, Exporter, Processor
     from beamprof._dump.census import dump
     from beamprof._dump.memory import memory
+    from beamprof._model.difference import CostChange, Diff, FunctionChange, Gate, NamedChange
     from beamprof._model.dump import (
         Crash,
         Dump,
@@ -41,15 +42,18 @@ if TYPE_CHECKING:
     )
     from beamprof._model.finding import Finding
     from beamprof._model.memory import MemoryReport, MemorySplit
+    from beamprof._reports.difference import diff
 
 __all__ = [
     "Agent",
     "BeamprofError",
     "Config",
     "ConfigError",
+    "CostChange",
     "Counters",
     "Crash",
     "Detector",
+    "Diff",
     "DirectoryExporter",
     "Dump",
     "ExportError",
@@ -57,10 +61,13 @@ __all__ = [
     "Exporter",
     "Finding",
     "Frame",
+    "FunctionChange",
     "FunctionTime",
+    "Gate",
     "InputError",
     "MemoryReport",
     "MemorySplit",
+    "NamedChange",
     "NodeInfo",
     "OtlpExporter",
     "OutputError",
@@ -76,6 +83,7 @@ __all__ = [
     "TargetError",
     "UsageError",
     "Vm",
+    "diff",
     "dump",
     "find_vms",
     "memory",
@@ -96,6 +104,12 @@ _LOADED_ON_USE = {
     "SchedulerInfo": "_model.dump",
     "TableInfo": "_model.dump",
     "dump": "_dump.census",
+    "CostChange": "_model.difference",
+    "Diff": "_model.difference",
+    "FunctionChange": "_model.difference",
+    "Gate": "_model.difference",
+    "NamedChange": "_model.difference",
+    "diff": "_reports.difference",
     "Finding": "_model.finding",
     "MemoryReport": "_model.memory",
     "MemorySplit": "_model.memory",

@@ -24,7 +24,7 @@ def verdicts(page):
 def with_spinning(samples):
     spin = (beamprof.Frame("sched_spin_wait", "native"),)
     idle = made_up({spin: samples}, labels={"beam.activity": "busy_wait"})
-    return beamprof.Profile.merge([idle, made_up({("m:a/0",): 1000})])
+    return beamprof.Profile.merge([idle, made_up({("m:a/0",): 1000, ("m:b/0",): 950})])
 
 
 @pytest.mark.parametrize(("options", "verdict"), [([], "not judged"), (["--native"], "more")])
@@ -44,13 +44,13 @@ def test_more_busy_wait_gets_the_verdict_of_the_text(options, verdict, chromium,
         assert bool(page.locator("td.more").count()) == (verdict == "more")
         red, _, blue, _ = browser.color_at(page, 1, 0.9)
         assert (red > blue + 50) == (verdict == "more")
-        assert "more" not in page.inner_text("#showing")
+        assert ("more" in page.inner_text("#showing")) == (verdict == "more")
 
 
 def test_with_native_an_erlang_function_has_only_its_own_samples(chromium, tmp_path):
     def calling(samples):
         in_nif = (beamprof.Frame("cook", "native"), "m:caller/0")
-        return made_up({in_nif: samples, ("m:caller/0",): 500, ("m:other/0",): 2000})
+        return made_up({in_nif: samples, ("m:caller/0",): 500, ("m:b/0",): 2000, ("m:c/0",): 900})
 
     old, new = calling(500), calling(1500)
     judged = {it[0]: it[1] for it in table(diff(old, new, tmp_path, "--native"))}
@@ -65,19 +65,20 @@ def test_verdicts_are_those_of_the_analysis_also_under_a_filter(chromium, tmp_pa
     def recording(load):
         parts = []
         for name in ("cart", "billing"):
-            sizes = {(f"m:f{n}/0", f"m:via{n % 9}/0"): 5 * n * n + 20 for n in range(70)}
-            counts = {it: round(load * n * chance.uniform(0.8, 1.2)) for it, n in sizes.items()}
+            sizes = {(f"m:f{n}/0", f"m:via{n % 9}/0"): 5 * n * n + 20 for n in range(20)}
+            factors = chance.choices([0.4, 0.8, 1, 2.5], [1, 1, 6, 1], k=len(sizes))
+            counts = {it: round(load * n * factors.pop()) for it, n in sizes.items()}
             parts.append(of_process(counts, f"<0.{len(name)}.0>", name=name))
         return beamprof.Profile.merge(parts)
 
     def expected(narrow):
-        changes = Comparison(old, new, ("old", "new"), narrow, native=False).changes
+        changes = Comparison(old, new, ("old", "new"), narrow, False, "second").changes
         return {change.function: change.judgement.text for change in changes}
 
-    old, new = recording(1), recording(1.1)
-    with page_of(chromium, old, new, tmp_path) as page:
+    old, new = recording(10), recording(13)
+    with page_of(chromium, old, new, tmp_path, "--basis", "second") as page:
         assert verdicts(page) == expected(lambda it: it)
-        assert set(verdicts(page).values()) >= {"more", "less", "in step", "noise"}
+        assert set(verdicts(page).values()) >= {"more", "less", "noise"}
         page.click("#processes >> text=cart")
         assert verdicts(page) == expected(lambda it: it.filter(process="cart"))
         assert re.fullmatch(r"[\d,.]+ → [\d,.]+ ms/s \(.+\)", page.inner_text("#showing"))

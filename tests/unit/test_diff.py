@@ -52,7 +52,8 @@ def test_times_are_per_second_whatever_the_length_and_rate(tmp_path):
 def test_more_load_is_told_from_slower_code(tmp_path):
     old = made_up({("m:a/0",): 300, ("m:b/0",): 200})
     result = diff(old, made_up({("m:a/0",): 600, ("m:b/0",): 400}), tmp_path)
-    assert table(result) == [("m:a/0", "in step", 300, 600), ("m:b/0", "in step", 200, 400)]
+    assert table(result) == [("m:a/0", "noise", 300, 300), ("m:b/0", "noise", 200, 200)]
+    assert "They ran 2.00 times as much per second after" in result.stdout
     assert NO_CHANGE in result.stdout
 
 
@@ -60,17 +61,19 @@ def test_idle_spinning_is_shown_but_moves_no_verdict(tmp_path):
     def with_spinning(samples):
         spin = (beamprof.Frame("sched_spin_wait", "native"),)
         idle = made_up({spin: samples}, labels={"beam.activity": "busy_wait"})
-        return beamprof.Profile.merge([idle, made_up({("m:a/0",): 900_000 // samples})])
+        return beamprof.Profile.merge([idle, made_up({("m:a/0",): 500, ("m:b/0",): 300})])
 
     result = diff(with_spinning(2000), with_spinning(1000), tmp_path)
-    assert table(result) == [("m:a/0", "in step", 450, 900)]
+    assert table(result) == [("m:a/0", "noise", 500, 500), ("m:b/0", "noise", 300, 300)]
     assert re.search(r"2,000.0 +1,000.0 +-1,000.0  busy_wait", result.stdout)
 
 
 def test_a_caller_is_found_behind_a_shared_helper(tmp_path):
-    old = made_up({("m:spin/1", "m:a/0"): 500, ("m:spin/1", "m:b/0"): 500})
-    new = made_up({("m:spin/1", "m:a/0"): 667, ("m:spin/1", "m:b/0"): 333})
-    assert table(diff(old, new, tmp_path))[0][:2] == ("m:a/0", "more in callees")
+    def calling(*counts):
+        return made_up({("m:spin/1", f"m:{it}/0"): n for it, n in zip("abc", counts, strict=True)})
+
+    rows = table(diff(calling(1000, 1000, 1000), calling(1500, 750, 750), tmp_path))
+    assert [it[:2] for it in rows] == [("m:spin/1", "more"), ("m:a/0", "more in callees")]
 
 
 def test_native_functions_match_across_builds(tmp_path):

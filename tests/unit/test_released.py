@@ -15,7 +15,13 @@ PROGRAMS = sorted(Path(__file__).with_name("released").glob("[a-z]*.py"))
 RESULTS = Path(__file__).parents[1] / "fixtures/released"
 
 # Results that were wrong, by program and title. Each is to differ, and has a test of its own.
-CORRECTED = {}
+CORRECTED = {
+    "command_line": {
+        f"diff, {kind}paragraph {number}": "it judged by time per second, and with too few samples"
+        for kind in ("", "native, ")
+        for number in range(4)
+    }
+}
 
 
 def output_of(program, python):

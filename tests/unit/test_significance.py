@@ -8,11 +8,11 @@ from beamprof._analysis.significance import VERDICTS_AS_A_COUNT_GROWS, Significa
 
 
 @pytest.mark.parametrize(
-    ("totals", "exposures"),
-    [((150, 260), (1, 1)), ((200, 90), (1, 3)), ((0, 50), (2, 1)), ((50, 0), (1, 1))],
+    ("totals", "scales"),
+    [((150, 260), (1.3, 1)), ((200, 90), (3, 3)), ((0, 50), (0.5, 0.5)), ((50, 0), (1, 1))],
 )
-def test_the_limits_give_every_verdict_of_a_short_recording(totals, exposures):
-    test = SignificanceTest(totals, exposures, 3.5)
+def test_the_limits_give_every_verdict_of_a_short_recording(totals, scales):
+    test = SignificanceTest(totals, *scales, 3.5, 0.18, 0.001)
     rows = test.limits([])
     assert [before for before, *_ in rows] == list(range(totals[0] + 1))
     for before, *limits in rows:
@@ -23,7 +23,7 @@ def test_the_limits_give_every_verdict_of_a_short_recording(totals, exposures):
 
 @pytest.mark.parametrize("totals", [(900_000, 1_000_000), (50_000, 400_000)])
 def test_between_its_rows_a_long_table_errs_by_a_few_samples_at_most(totals):
-    test = SignificanceTest(totals, (1, 1.2), 4.5)
+    test = SignificanceTest(totals, 1.2, 1, 4.5, 0.18)
     chance = random.Random(3)
     befores = {round(totals[0] * chance.random() ** 2) for _ in range(100)}
     rows, exact = test.limits([]), {row[0]: row for row in test.limits(befores)}

@@ -1,43 +1,80 @@
-"""`beamprof diff` on recordings of real programs."""
+"""`beamprof diff` on recordings of real programs. With --soak, it prints docs/diff.md's figures."""
 
+import contextlib
+import itertools
 import os
+import re
 
 import beamprof
-from support import builds
-from support.diffs import NO_CHANGE, diff, table
-from support.vm import FIRST_IN_LINE, NO_SPINNING, wait_for_samples
+import pytest
+from support import systems
+from support.diffs import diff
+from support.vm import Variant, Vm, wait_for_samples
+
+ONE_CPU = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
+ERL = [*ONE_CPU, *Variant(28).erl, "+S", "1"]
+ORDERS = 1500
 
 
-def record_service_twice(new_vm, second_from=None):
-    """At once and on one CPU, since a machine's speed and its other work change over time."""
-    one_cpu = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
-    vms = [new_vm("+S", "1", *NO_SPINNING, through=FIRST_IN_LINE + one_cpu) for _ in range(2)]
-    if second_from:
-        vms[1].eval(f'code:add_patha("{second_from}")')
-    with (
-        beamprof.Profiler(vms[0].pid, rate=3989) as first,
-        beamprof.Profiler(vms[1].pid, rate=2711) as second,
-    ):
-        for vm in vms:
-            vm.start("service", "run")
-        first.snapshot(reset=True)
-        second.snapshot(reset=True)
-        wait_for_samples(first, 3000)
-        return first.snapshot(), second.snapshot()
+def record_job(code, effort, rate, orders=ORDERS):
+    command = [*ERL, "-noshell", "-pa", code, "-eval", f"till:job({orders}, {effort})"]
+    with beamprof.Profiler(command=command, rate=rate) as profiler:
+        profiler.wait()
+    return profiler.profile
 
 
-def test_a_function_made_twice_as_slow_is_first(new_vm, tmp_path):
-    source = (builds.PROGRAMS / "service.erl").read_text()
-    moved_and_slower = "\n" * 7 + source.replace("PRICE_STEPS, 10000", "PRICE_STEPS, 20000")
-    (tmp_path / "service.erl").write_text(moved_and_slower)
-    builds.compile_programs(28, tmp_path, sources=[tmp_path / "service.erl"])
+def record(code, setting, effort, number):
+    """Each number has another rate and length, and every other one a busy loop on its core."""
+    rate, samples = (9973, 7993, 8999)[number % 3], 5000 + 1000 * (number % 4)
+    busy_loop = [*ONE_CPU, "sh", "-c", "while :; do :; done"]
+    with systems.running(busy_loop) if number % 2 else contextlib.nullcontext():
+        if setting == "job":
+            return record_job(code, effort, rate)
+        with Vm(ERL, code) as vm:
+            vm.start("till", setting, effort)
+            return vm.record(samples, rate)
 
-    rows = table(diff(*record_service_twice(new_vm, tmp_path), tmp_path))
-    assert rows[0][:2] == ("service:price/2", "more")
-    assert not {"service:parse/2", "service:render/2"} & {it[0] for it in rows if it[1] == "more"}
+
+@pytest.mark.soak
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("setting", ["steady", "closed_loop", "job"])
+def test_only_the_slower_function_is_named_and_unchanged_code_passes(setting, code_for, is_soak):
+    unchanged = [record(code_for(28), setting, 100, it) for it in range(12 if is_soak else 2)]
+    slower = [record(code_for(28), setting, 150, it + 2) for it in range(4 if is_soak else 1)]
+
+    def compared(pairs):
+        return [beamprof.diff(old, new, fail_on="10%") for old, new in pairs]
+
+    def is_found(result):
+        named = [(it.function, it.verdict) for it in result.functions]
+        named = [it for it in named if it[1] in ("more", "less")]
+        return named == [("till:price/2", "more")] and not result.gate.passed
+
+    same = compared(itertools.permutations(unchanged, 2))
+    changed = compared(itertools.product(unchanged, slower))
+    passed, found = sum(it.gate.passed for it in same), sum(map(is_found, changed))
+    print(f"{setting}: {passed} of {len(same)} passed, {found} of {len(changed)} found")
+    assert {it.basis for it in same} == {"run" if setting == "job" else "proportions"}
+    assert passed >= 0.99 * len(same), [it.conclusion for it in same if not it.gate.passed]
+    # The short form has two comparisons, and must hold on a machine whose speed jumps.
+    assert found >= (0.99 * len(changed) if is_soak else 1), [it.conclusion for it in changed]
+    assert re.match(
+        r"till:price/2 takes 1\.\d+ times .* at till\.erl:",
+        next(filter(is_found, changed)).conclusion,
+    )
 
 
-def test_two_runs_of_the_same_program_show_no_significant_change(new_vm, tmp_path):
-    result = diff(*record_service_twice(new_vm), tmp_path)
-    assert result.stdout.endswith(f"{NO_CHANGE}\n")
-    assert {"service:parse/2", "service:price/2"} <= {function for function, *_ in table(result)}
+def test_a_job_that_does_three_times_its_work_fails_the_gate(code_for, tmp_path):
+    old, new = (record_job(code_for(28), 100, 4999, orders) for orders in (500, 1500))
+    result = diff(old, new, tmp_path, "--fail-on", "10%")
+    assert result.returncode == 3
+    assert "till:price/2" in result.stderr
+
+
+def test_a_command_that_is_still_running_is_no_whole_run(code_for):
+    command = [*ERL, "-noshell", "-pa", code_for(28), "-eval", "till:closed_loop(100)"]
+    with beamprof.Profiler(command=command, rate=4999) as profiler:
+        wait_for_samples(profiler, 500)
+    profiler.child.kill()
+    profiler.child.wait()
+    assert beamprof.diff(profiler.profile, profiler.profile).basis == "proportions"

@@ -9,19 +9,33 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from statistics import NormalDist
-from typing import Literal
+from typing import Literal, NamedTuple
 
 # How often two recordings of the same work may show any change at all.
 _FALSE_ALARMS = 0.001
 # Up to this count, one sample matters too much to leave any limit out.
 _SMALL_COUNT = 128
+# A change must be this share of all samples, unless it is by a larger factor than the next.
+_MARGIN_IN_ALL = 0.03
+_WIDEST_MARGIN = math.log(2)
 
 Verdict = Literal["more", "less", "in step", "noise"]
 
 VERDICTS_AS_A_COUNT_GROWS: tuple[Verdict, ...] = ("less", "in step", "noise", "in step", "more")
 
 
-def is_significant(verdict: Verdict) -> bool:
+class Unsteadiness(NamedTuple):
+    """What is known of one count besides its size."""
+
+    dispersion: float = 1
+    """Its variance, as a multiple of that of independent samples."""
+    margin: float = 0
+
+
+STEADY = Unsteadiness()
+
+
+def is_significant(verdict: Verdict | None) -> bool:
     return verdict in ("more", "less")
 
 
@@ -33,15 +47,20 @@ def threshold_for(comparisons: int) -> float:
 
 @dataclass(frozen=True)
 class SignificanceTest:
-    """Each pair is for before and after."""
-
     totals: tuple[int, int]
-    exposures: tuple[float, float]
-    """The samples that the same work would give each recording, up to a common factor."""
+    """Before and after."""
+    scale: float
+    """The samples after for each one before, of code that did not change."""
+    shown_scale: float
+    """The same if the machine's speed had not changed either."""
     threshold: float
+    margin: float = 0
+    """The logarithm of a factor that no number of samples makes significant."""
+    scale_variance: float = 0
+    """Of the scale's logarithm."""
 
-    def verdict(self, before: int, after: int) -> Verdict:
-        return VERDICTS_AS_A_COUNT_GROWS[self._grade(before, after)]
+    def verdict(self, before: int, after: int, unsteadiness: Unsteadiness = STEADY) -> Verdict:
+        return VERDICTS_AS_A_COUNT_GROWS[self._grade(before, after, unsteadiness)]
 
     def limits(self, exact_for: Iterable[int]) -> list[tuple[int, ...]]:
         """All verdicts as a table, for the page, where the reader chooses what is summed.
@@ -78,23 +97,39 @@ class SignificanceTest:
                 gaps += (low, middle), (middle, high)
         return [row(before) for before in sorted(kept)]
 
-    def _grade(self, before: int, after: int) -> int:
+    def _grade(self, before: int, after: int, unsteadiness: Unsteadiness = STEADY) -> int:
         """The position in ``VERDICTS_AS_A_COUNT_GROWS``."""
-        by_time = _deviation(before, after, *self.exposures)
-        if abs(by_time) < self.threshold:
-            return 2
-        if all(self.totals):
-            # More traffic, or a busier machine, changes every function's time but no share.
-            rest = _deviation(self.totals[0] - before, self.totals[1] - after, *self.totals)
-            own = _deviation(before, after, *self.totals)
-            if own * by_time <= 0 or math.hypot(own, rest) < self.threshold:
-                return 3 if by_time > 0 else 1
-        return 4 if by_time > 0 else 0
+        share = max(before, after / self.scale) / max(1, self.totals[0])
+        margin = margin_for(share, math.hypot(self.margin, unsteadiness.margin))
+        variance = (margin / self.threshold) ** 2 + self.scale_variance
+        beside_others, as_shown = (
+            deviation(before, after, scale, unsteadiness.dispersion, variance)
+            for scale in (self.scale, self.shown_scale)
+        )
+        if abs(beside_others) >= self.threshold:
+            return 4 if beside_others > 0 else 0
+        if abs(as_shown) >= self.threshold:
+            return 3 if as_shown > 0 else 1
+        return 2
 
 
-def _deviation(before: int, after: int, weight_before: float, weight_after: float) -> float:
-    """How far the counts are from the ratio of the weights, in standard deviations (a G-test)."""
-    each = (before + after) / (weight_before + weight_after)
-    pairs = (before, each * weight_before), (after, each * weight_after)
+def margin_for(share: float, least: float) -> float:
+    """The small parts of a profile are mostly wake-ups and cache misses, which follow the load."""
+    return math.hypot(least, _MARGIN_IN_ALL / max(share, _MARGIN_IN_ALL / _WIDEST_MARGIN))
+
+
+def information(before: int, after: int, scale: float) -> float:
+    """One over the variance that sampling gives the logarithm of their ratio."""
+    return (before + after) * scale / (1 + scale) ** 2
+
+
+def deviation(before: int, after: int, scale: float, dispersion: float, variance: float) -> float:
+    """How far ``after`` is from ``scale * before``, in standard deviations.
+
+    It is a G-test, widened by a ``variance`` of the ratio's logarithm that no sample removes.
+    """
+    each = (before + after) / (1 + scale)
+    pairs = (before, each), (after, each * scale)
     statistic = 2 * sum(seen * math.log(seen / expected) for seen, expected in pairs if seen)
-    return math.copysign(math.sqrt(max(statistic, 0)), after - each * weight_after)
+    statistic /= dispersion + variance * information(before, after, scale)
+    return math.copysign(math.sqrt(max(statistic, 0)), after - each * scale)

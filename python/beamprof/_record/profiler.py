@@ -16,6 +16,7 @@ from beamprof._base import units
 from beamprof._base.errors import UsageError
 from beamprof._model.profile import Profile
 from beamprof._record.command import start_command
+from beamprof._record.origin import Origins
 from beamprof._record.raw import from_native
 from beamprof._targets import target, vm
 
@@ -92,6 +93,7 @@ class Profiler:
         self._recording: _native.Recording | None = None
         self._profile: Profile | None = None
         self._final_counts = (0, 0)
+        self._origins = Origins([], None)
 
     def __enter__(self) -> Profiler:
         self.start()
@@ -106,6 +108,7 @@ class Profiler:
             if self._recording is not None or self._profile is not None:
                 raise UsageError("this Profiler was already started. Make a new one")
             pids = self._find_vms()
+            self._origins = Origins(pids, self._command)
             preparation = _native.Preparation(
                 rate=self._rate,
                 processes=self._processes,
@@ -145,9 +148,14 @@ class Profiler:
         with self._lock:
             if self._profile is None:
                 recording = self._not_stopped()
+                status = self._child.poll() if self._child else None
                 recording.stop()
                 self._final_counts = (recording.samples, recording.attached)
-                self._profile = from_native(recording.snapshot(False))
+                profile = from_native(recording.snapshot(False))
+                # A signal cuts a run short, and a reset has taken samples away.
+                is_whole = status is not None and status >= 0
+                is_whole &= profile.counters.samples == self._final_counts[0]
+                self._profile = self._origins.added_to(profile, is_whole_run=is_whole)
                 self._recording = None
             return self._profile
 

@@ -18,10 +18,10 @@ def encode_comparison(comparison: Comparison) -> bytes:
 
 
 def pairs(comparison: Comparison) -> list[tuple[str, int, int]]:
-    """Each stack's counts, the old one scaled to the new recording's length and rate."""
+    """Each stack's counts, the old one scaled to the new recording's work and rate."""
     view = breakdown.stack_view(comparison.native)
     old, new = (folded.counts(tables_of(it), view) for it in (comparison.before, comparison.after))
-    scale = comparison.test.exposures[1] / comparison.test.exposures[0]
+    scale = comparison.scale.shown
     result, exact, given = [], 0.0, 0
     for stack in sorted(old.keys() | new.keys()):
         # Rounded one by one, the many stacks with a single sample would all err the same way.

@@ -22,7 +22,7 @@ from beamprof._base.sizes import change_text
 from beamprof._base.text import printable
 from beamprof._formats import captions
 from beamprof._model.profile import Profile, tables_of
-from beamprof._reports import wording
+from beamprof._reports import comparison_words, wording
 from beamprof._reports.page_data import PageData
 from beamprof._reports.page_source import Listing, sources
 from beamprof._reports.page_timeline import NS_PER_MS, timeline
@@ -108,6 +108,11 @@ def _verdicts(comparison: Comparison) -> dict[str, object]:
     verdicts = get_args(Verdict)
     return {
         "conclusion": wording.conclusion(comparison),
+        "lead": comparison_words.lead(comparison),
+        "basis": comparison_words.basis(comparison),
+        "figures": comparison_words.figures(comparison),
+        "symbol": comparison_words.symbol(comparison),
+        "unsteady": comparison.unsteady(),
         "ratesOfOneSample": wording.rates(comparison, 1, 1),
         "verdicts": VERDICTS_AS_A_COUNT_GROWS,
         "limits": comparison.verdict_limits(),

@@ -60,11 +60,13 @@ def rates(comparison: Comparison, before: int, after: int) -> tuple[float, float
 
 
 def conclusion(comparison: Comparison) -> str:
+    if comparison.scale.doubt:
+        return f"No verdict: {comparison.scale.doubt}."
     noun = of_unit(comparison.after).noun
     parts = [
         f"{verdict} {noun} in {count:,} function{'' if count == 1 else 's'}"
         for verdict in ("more", "less")
-        if (count := comparison.number_of_functions(verdict))
+        if (count := len(comparison.causes(verdict)))
     ]
     if not parts:
         return "No significant change in any function."

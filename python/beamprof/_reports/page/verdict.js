@@ -31,11 +31,18 @@ function verdict(tally) {
   return data.comparison.verdicts[limitsFor(before).filter((limit) => limit <= after).length];
 }
 
+/** The verdict on what varies more than its counts tell, if it is one of those. */
+function overruled(kind, name) {
+  const verdicts = data.comparison.unsteady[kind] ?? {};
+  return Object.hasOwn(verdicts, name) ? verdicts[name] : undefined;
+}
+
 const isSignificant = (judged) => judged === "more" || judged === "less";
 
 /** Of a function's row: its verdict in words, and the numbers to sort by. */
-function judge({ own, total }) {
-  const [ofOwn, ofTotal] = [verdict(own), verdict(total)];
+function judge({ function: { name }, own, total }) {
+  const ofOwn = overruled("own", name) ?? verdict(own);
+  const ofTotal = overruled("total", name) ?? verdict(total);
   const { judgements } = data.comparison;
   const judged =
     ofTotal === NOT_JUDGED
