@@ -14,6 +14,7 @@ from beamprof._analysis.findings import history
 from beamprof._dump import cgroup
 from beamprof._model.profile import tables_of
 from beamprof._model.timeline import Event, timeline_of
+from support.cgroups import MadeUpGroups
 from support.nights import RATE, SECOND, at, event, gauge, night, node, work
 
 MB = 10**6
@@ -130,6 +131,20 @@ def test_a_merge_keeps_peaks_ends_and_the_longest_events():
     assert any(it.startswith("400 events of the kind stall are left out") for it in merged.warnings)
 
 
+def test_a_filter_narrows_stalls_and_leaves_other_events():
+    samples = [work(it, f"{it}:run/0", 0, 1) for it in ("job", "web")]
+    stalls = [
+        Event(kind="stall", start_ns=at(0), labels=it.labels, stack=it.stack) for it in samples
+    ]
+    profile = night(*samples, *stalls, event("exit", 9))
+    for narrowed in (profile.filter(process="job"), profile.filter(function="job:*")):
+        kept = timeline_of(tables_of(narrowed)).events
+        assert [(it.kind, it.labels.get("beam.process.name")) for it in kept] == [
+            ("stall", "job"),
+            ("exit", None),
+        ]
+
+
 def test_a_process_is_dumped_once_and_dumps_are_rationed():
     def flood(pid, second, length=50_000):
         alarms.note("process.mailbox", {"beam.process.pid": pid}, [(at(second), length)])
@@ -175,19 +190,14 @@ def test_what_a_processor_drops_from_samples_is_dropped_from_the_state():
 def test_a_kill_is_for_memory_only_if_the_kernel_counted_it(
     tmp_path, monkeypatch, number, own, machines, labels
 ):
-    group, vmstat = tmp_path / "sys/fs/cgroup/pod/memory.events", tmp_path / "proc/vmstat"
-    real = cgroup.kill_counters
-    monkeypatch.setattr(cgroup, "kill_counters", lambda pid: real(pid, tmp_path))
+    group, vmstat = {"memory.events": "oom 9\noom_kill 3\noom_group_kill 0\n"}, tmp_path / "vmstat"
+    vmstat.write_text("pgfault 1\noom_kill 7\n")
+    monkeypatch.setattr(cgroup, "_MACHINES_COUNTERS", vmstat)
     with subprocess.Popen(["sleep", "600"]) as victim:
-        for directory in (group.parent, tmp_path / f"proc/{victim.pid}"):
-            directory.mkdir(parents=True)
-        (tmp_path / f"proc/{victim.pid}/cgroup").write_text("0::/pod\n")
-        group.write_text("oom 9\noom_kill 3\noom_group_kill 0\n")
-        vmstat.write_text("pgfault 1\noom_kill 7\n")
-        lifetime = Lifetime(victim.pid)
+        lifetime = Lifetime(victim.pid, MadeUpGroups([group]))
         running = lifetime.ending()
         victim.send_signal(number)
-        group.write_text(f"oom 9\noom_kill {own}\n") if own else group.unlink()
+        group["memory.events"] = f"oom 9\noom_kill {own}\n" if own else ""
         vmstat.write_text(f"oom_kill {machines}\n")
         while (ending := lifetime.ending()) is None:
             pass

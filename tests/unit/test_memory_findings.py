@@ -6,9 +6,10 @@ import beamprof
 import pytest
 from beamprof._analysis.atom_groups import atom_groups
 from beamprof._analysis.findings import memory as memory_findings
-from beamprof._dump.cgroup import memory_limit
+from beamprof._dump.cgroup import limit_of
 from beamprof._model import memory as model
 from beamprof._reports import memory_text
+from support.cgroups import MadeUpGroups
 
 MB = 1_000_000
 QUIET = model.MemoryReport(
@@ -113,32 +114,18 @@ def test_atoms_are_grouped_by_prefix_with_digits_masked():
     assert groups == {"user_#": 5, "session_*": 2, "job#": 1, "pass*": 1}
 
 
-def write_files(root, files):
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
-
-
-def group(directory, limit, used):
+def group(limit, used):
     return {
-        f"{directory}/memory.max": f"{limit}\n",
-        f"{directory}/memory.current": f"{used}\n",
-        f"{directory}/memory.stat": "anon 1\nactive_file 10\ninactive_file 20\n",
+        "memory.max": f"{limit}\n",
+        "memory.current": f"{used}\n",
+        "memory.stat": "anon 1\nactive_file 10\ninactive_file 20\n",
     }
 
 
-def test_the_cgroup_with_the_least_room_counts(tmp_path):
-    pod = "sys/fs/cgroup/pod"
-    write_files(tmp_path, {"proc/7/cgroup": "0::/pod/app/leaf\n"} | group(pod, 1000, 930))
-    write_files(tmp_path, group(f"{pod}/app", 800, 330) | group(f"{pod}/app/leaf", "max", 330))
-    assert memory_limit(7, tmp_path) == model.MemoryLimit(limit_bytes=1000, used_bytes=900)
-
-
-def test_a_cgroup_of_another_container_is_read_through_its_root(tmp_path):
-    write_files(tmp_path, {"proc/7/cgroup": "0::/../other\n"} | group("sys/fs/cgroup", 50, 40))
-    assert memory_limit(7, tmp_path) is None
-    write_files(tmp_path, group("proc/7/root/sys/fs/cgroup", 500, 130))
-    assert memory_limit(7, tmp_path) == model.MemoryLimit(limit_bytes=500, used_bytes=100)
+def test_the_cgroup_with_the_least_room_counts():
+    groups = MadeUpGroups([group("max", 330), group(800, 330), group(1000, 930), {}])
+    assert limit_of(groups) == model.MemoryLimit(limit_bytes=1000, used_bytes=900)
+    assert limit_of(MadeUpGroups([group("max", 330), {}])) is None
 
 
 @pytest.mark.parametrize("duration", [0, -1, "5", float("inf"), float("nan"), True])

@@ -10,6 +10,7 @@ mod symbols;
 mod unwinding;
 mod vm;
 
+pub use beamprof_process::{Cgroups, LiveProcess};
 pub use beamprof_sampler::MAX_RATE;
 pub use error::{Error, ErrorKind};
 pub use recording::drain::Status;

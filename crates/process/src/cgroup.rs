@@ -12,30 +12,44 @@ const MAX_FILE_BYTES: u64 = 1 << 16;
 pub struct Cgroups {
     root: Root,
     directories: Vec<PathBuf>,
+    pub version: u8,
 }
 
 impl Cgroups {
     pub fn of(process: &LiveProcess, controller: &str) -> io::Result<Self> {
         let (mount, group) =
             place(&process.cgroups()?, controller).ok_or(io::ErrorKind::NotFound)?;
+        let version = if mount == Path::new(MOUNT) { 2 } else { 1 };
         let is_above_ours = group.components().any(|it| it == Component::ParentDir);
         if is_above_ours || !mount.join(&group).is_dir() {
             // From another container its group cannot be seen, but it sees its own as the root.
             let (root, directories) = (process.root()?, vec![mount]);
-            return Ok(Self { root, directories });
+            return Ok(Self {
+                root,
+                directories,
+                version,
+            });
         }
         Ok(Self {
             root: Root::at("/")?,
             directories: group.ancestors().map(|it| mount.join(it)).collect(),
+            version,
         })
     }
 
     /// The text of this file in each group that has it.
     pub fn read(&self, name: &str) -> impl Iterator<Item = String> {
-        self.directories.iter().filter_map(move |directory| {
-            let file = self.root.open(&directory.join(name)).ok()?;
-            io::read_to_string(file.take(MAX_FILE_BYTES)).ok()
-        })
+        (0..self.levels()).filter_map(move |level| self.read_at(level, name))
+    }
+
+    pub fn levels(&self) -> usize {
+        self.directories.len()
+    }
+
+    /// The process's own group is at level 0.
+    pub fn read_at(&self, level: usize, name: &str) -> Option<String> {
+        let file = self.root.open(&self.directories.get(level)?.join(name));
+        io::read_to_string(file.ok()?.take(MAX_FILE_BYTES)).ok()
     }
 
     /// For how long quotas have kept the groups' threads from a CPU, summed over the CPUs.

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use crate::charging::{Shown, Viewer};
 use crate::labels::{ACTIVITY, OS_PID};
 use crate::stacks::Memo;
-use crate::{IndexMap, IndexSet, Labels, Mode, ProcessFilter, Profile, Row, StackView, activity};
+use crate::{
+    Event, Frame, IndexMap, IndexSet, Labels, Mode, ProcessFilter, Profile, Row, StackView,
+    activity,
+};
 
 /// The values of the label `beam.activity`.
 const ACTIVITIES: [&str; 9] = [
@@ -64,7 +67,25 @@ impl Profile {
                 && (selection.is_vms_own).is_none_or(|it| it == viewer.is_vms_own(row))
                 && functions.keeps(row, &mut viewer)
         });
-        Ok(self.keeping(kept.cloned().collect()))
+        let mut result = self.keeping(kept.cloned().collect());
+        // A stall is made of samples. The other events are about the whole node.
+        let passes = |event: &Event| {
+            let is_named = |frame: &Frame| {
+                (selection.functions.iter()).any(|it| names_function(it, &frame.function))
+            };
+            event.kind != "stall"
+                || (activities.is_empty()
+                    || activities.iter().any(|it| has_activity(&event.labels, it)))
+                    && processes.keeps(
+                        &event.labels,
+                        event.stack.last().and_then(Frame::erlang_function),
+                    )
+                    && (selection.functions.is_empty() || event.stack.iter().any(is_named))
+        };
+        if !self.timeline.events.iter().all(passes) {
+            Arc::make_mut(&mut result.timeline).events.retain(passes);
+        }
+        Ok(result)
     }
 
     /// The rows with these indices. `None` if it lacks one.

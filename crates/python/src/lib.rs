@@ -1,5 +1,6 @@
 //! The module `beamprof._native`. Its types are in `python/beamprof/_native.pyi`.
 
+mod cgroups;
 mod checkup;
 mod dump;
 mod errors;
@@ -21,6 +22,8 @@ mod _native {
     use pyo3::exceptions::{PyRuntimeError, PyValueError};
     use pyo3::prelude::*;
 
+    #[pymodule_export]
+    use crate::cgroups::Cgroups;
     #[pymodule_export]
     use crate::checkup::{examine, missing_capabilities, try_ebpf};
     #[pymodule_export]
@@ -151,9 +154,9 @@ mod _native {
             self.0.status().vms.into_iter().map(RawVm::from).collect()
         }
 
-        fn wait_for_change(&self, py: Python, seconds: f64) {
+        fn wait_for_change(&self, py: Python, seconds: f64) -> bool {
             let timeout = Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX);
-            py.detach(|| self.0.wait_for_change(timeout));
+            py.detach(|| self.0.wait_for_change(timeout))
         }
 
         fn interrupt_wait(&self) {

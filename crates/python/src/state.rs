@@ -42,6 +42,10 @@ impl StateReader {
         Ok(pythonize(py, &py.detach(|| self.0.code_load()))?)
     }
 
+    fn list_processes(&mut self, py: Python) {
+        py.detach(|| self.0.list_processes());
+    }
+
     fn sweep(&mut self, py: Python, nanoseconds: u64) {
         py.detach(|| self.0.sweep(Duration::from_nanos(nanoseconds)));
     }
@@ -50,7 +54,11 @@ impl StateReader {
         Ok(pythonize(py, &py.detach(|| self.0.leaders()))?)
     }
 
-    fn closeups<'py>(&mut self, py: Python<'py>, pids: Vec<String>) -> Value<'py> {
-        Ok(pythonize(py, &py.detach(|| self.0.closeups(&pids)))?)
+    fn deadlocks<'py>(&mut self, py: Python<'py>) -> Value<'py> {
+        Ok(pythonize(py, &py.detach(|| self.0.deadlocks()))?)
+    }
+
+    fn dump_process<'py>(&mut self, py: Python<'py>, pid: &str) -> Value<'py> {
+        Ok(pythonize(py, &py.detach(|| self.0.dump_process(pid)))?)
     }
 }

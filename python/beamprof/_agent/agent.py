@@ -188,10 +188,10 @@ class Agent:
             self._follow(profiler.vms)
             while not self._stopping.is_set():
                 wake = min(due, self._state.due) if self._state else due
-                profiler.wait_for_change(wake - time.monotonic())
-                if profiler.wait(0):
-                    break
-                self._follow(profiler.vms)
+                if profiler.wait_for_change(wake - time.monotonic()):
+                    if profiler.wait(0):
+                        break
+                    self._follow(profiler.vms)
                 if self._state:
                     self._state.read_if_due()
                 if time.monotonic() >= due and not self._stopping.is_set():
@@ -258,9 +258,9 @@ class Agent:
 
 
 class _PatientProfiler(Profiler):
-    def wait_for_change(self, seconds: float) -> None:
-        """Until a VM starts, exits or gets its name."""
-        self._not_stopped().wait_for_change(seconds)
+    def wait_for_change(self, seconds: float) -> bool:
+        """Until a VM starts, exits or gets its name. False if none has."""
+        return self._not_stopped().wait_for_change(seconds)
 
     def interrupt_wait(self) -> None:
         if recording := self._recording:

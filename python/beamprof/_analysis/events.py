@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 import signal
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from beamprof._analysis.names import place, vm_name
+from beamprof._analysis.names import vm_name
+from beamprof._analysis.places import own_place
 from beamprof._base.sizes import counted, milliseconds_text, size_text
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ TITLES = {
     "memory.code": "Memory of code",
     "process.mailbox": "Mailbox",
     "process.scanned_mailbox": "Scanned mailbox",
-    "process.memory": "Memory",
+    "process.memory": "Heaps and binaries",
     "table.memory": "Memory",
     "table.rows": "Rows",
     "schedulers.use": "Schedulers at work",
@@ -43,7 +43,6 @@ TITLES = {
     "cgroup.limit": "Memory limit of its cgroup",
     "atoms.limit": "Limit of atoms",
 }
-_WAITS = re.compile(r"(gen|gen_server|gen_statem|proc_lib|timer):|(GenServer|Task|Process)\.")
 _LARGE_LOAD = 20
 _SCHEDULER_KINDS = {"dirty_cpu": " (dirty CPU)", "dirty_io": " (dirty I/O)"}
 
@@ -78,13 +77,8 @@ def table_title(labels: _Labels) -> str:
 
 def whereabouts(event: Event) -> str:
     """Its innermost Erlang function with the line, or nothing. What only waits is passed over."""
-    frames = [it for it in event.stack if it.kind == "beam"]
-    frame = next(
-        (it for it in frames if not _WAITS.match(it.function)), frames[0] if frames else None
-    )
-    if frame is None:
-        return ""
-    return f"{frame.function} ({place(frame)})" if place(frame) else frame.function
+    frames = tuple(it for it in event.stack if it.kind == "beam")
+    return own_place(frames) if frames else ""
 
 
 def describe(event: Event) -> str:

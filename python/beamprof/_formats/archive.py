@@ -23,10 +23,10 @@ from beamprof._native import Merger, Tables
 NAME = re.compile(r"beamprof-\d{8}T\d{6}\.\d{3}Z(_\d+)?\.pb\.gz")
 
 # A window is compared with as long a time just before it, within these limits.
-_SHORTEST_BEFORE_NS, _LONGEST_BEFORE_NS = 60 * 10**9, 180 * 10**9
+_SHORTEST_BEFORE_NS, _LONGEST_BEFORE_NS = 60 * 10**9, 120 * 10**9
 # A name does not tell a file's length, and several agents can share a directory. And what is
 # noticed late, such as a deadlock, is in a file that begins after it.
-_FILES_BEFORE, _FILES_AFTER = 6, 3
+_FILES_BEFORE, _FILES_AFTER = 4, 2
 
 
 def stem_at(start_ns: int) -> str:

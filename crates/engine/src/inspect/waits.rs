@@ -157,7 +157,6 @@ pub fn by_pid(processes: Vec<InspectedProcess>) -> HashMap<u64, InspectedProcess
 }
 
 /// Each cycle among `readings` once, confirmed by a second reading. It pauses nothing.
-#[allow(dead_code)]
 pub fn deadlocks<P: AddressSpace>(
     vm: &mut Vm<P>,
     census: Census,

@@ -129,10 +129,11 @@ impl Recording {
     }
 
     /// Until the VMs change, the recording ends or [`Self::interrupt_wait`] is called.
-    pub fn wait_for_change(&self, timeout: Duration) {
+    /// False if none of these has happened.
+    pub fn wait_for_change(&self, timeout: Duration) -> bool {
         let mut descriptors = [PollFd::new(&self.link.changed.0, PollFlags::IN)];
         let _ = rustix::event::poll(&mut descriptors, Timespec::try_from(timeout).ok().as_ref());
-        self.link.changed.clear();
+        self.link.changed.clear()
     }
 
     pub fn interrupt_wait(&self) {

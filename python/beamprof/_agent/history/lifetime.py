@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from beamprof._dump import cgroup
+from beamprof._native import Cgroups
 
 # Fields of /proc/PID/stat, counted from the one after the name.
 _STATE, _START_TIME, _EXIT_CODE = 0, 19, 49
@@ -24,19 +25,17 @@ _SIGKILL = 9
 class Lifetime:
     """Raises ``OSError`` if the VM has gone already."""
 
-    def __init__(self, pid: int) -> None:
-        self._pid = pid
+    def __init__(self, pid: int, groups: Cgroups | None) -> None:
+        self._pid, self._groups = pid, groups
         ticks = int(self._stat()[_START_TIME])
         booted_ns = time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
         self.start_ns = booted_ns + ticks * 10**9 // os.sysconf("SC_CLK_TCK")
-        self._counters = cgroup.kill_counters(pid)
-        self._kills: dict[Path, int | None] = {}
         self.note_kills()
         self._handle = os.pidfd_open(pid)
 
     def note_kills(self) -> None:
         """So that only a kill for memory that comes after this is taken for the VM's."""
-        self._kills = {it: cgroup.kills(it) for it in self._counters}
+        self._kills = cgroup.kills(self._groups)
 
     def ending(self) -> dict[str, int] | None:
         """The labels of its exit. None while it runs."""
@@ -73,7 +72,7 @@ class Lifetime:
 
     def _has_new_kill(self) -> bool:
         """Its own cgroup is often removed with it. Then the next wider counter decides."""
-        for counter, before in self._kills.items():
-            if before is not None and (now := cgroup.kills(counter)) is not None:
+        for before, now in zip(self._kills, cgroup.kills(self._groups), strict=True):
+            if before is not None and now is not None:
                 return now > before
         return False

@@ -26,29 +26,36 @@ _LAST_WORDS = (
     *(f"memory.{it}" for it in ("resident", "total", "processes", "binary", "ets")),
     *("processes.count", "atoms.count", "atoms.limit", "cgroup.limit"),
 )
-_MICROSECOND, _MILLISECOND = 10**3, 10**6
+_MILLISECOND = 10**6
+_SUDDEN_GROWTH_BYTES = 2_000_000
 
 
 class NodeHistory:
     def __init__(self, vm: Vm) -> None:
         self.vm = vm
-        self._lifetime = Lifetime(vm.pid)
+        self._groups = cgroup.groups_of(vm.pid)
+        self._lifetime = Lifetime(vm.pid, self._groups)
         self._reader: _native.StateReader | None = None
         self._events = [Event(kind="start", start_ns=self._lifetime.start_ns)]
         self._readings: dict[_Key, list[tuple[int, int]]] = {}
         self._latest: dict[str, int] = {}
         self._alarms = Alarms()
         self._deadlocks: dict[tuple[str | int, ...], list[Event]] = {}
+        self._explained_bytes: int | None = None
         self._paces: list[Pace] = []
 
     def open(self) -> list[str]:
         """Finds the VM's tables, and tells which of them cannot be read."""
         self._reader = reader = _native.StateReader(self.vm.pid)
+        # What each may spend at a turn, and may save up, in microseconds.
         self._paces = [
-            Pace(lambda _: self._note(reader.memory()), 200 * _MICROSECOND, 2 * _MILLISECOND),
-            Pace(lambda _: self._note(reader.tables()), 150 * _MICROSECOND, 2 * _MILLISECOND),
-            Pace(lambda _: self._read_cgroup(), 60 * _MICROSECOND, 1),
-            Pace(reader.sweep, 500 * _MICROSECOND, 10 * _MILLISECOND),
+            Pace(lambda _: self._read_cgroup(), 40, 1_000),
+            Pace(lambda _: self._note(reader.memory()), 110, 2_000),
+            Pace(lambda _: self._note(reader.tables()), 90, 2_000),
+            Pace(lambda _: reader.list_processes(), 100, 10_000),
+            Pace(reader.sweep, 220, 10_000),
+            Pace(lambda credit_ns: self._look_for_growth(reader, credit_ns), 80, 30_000),
+            Pace(lambda _: self._look_for_deadlocks(reader), 40, 5_000),
         ]
         return reader.warnings
 
@@ -63,8 +70,8 @@ class NodeHistory:
         for pace in self._paces:
             pace.take_turn()
         self._note(reader.leaders())
-        if pids := self._alarms.take():
-            self._events += _events_of("finding", reader.closeups(pids))
+        dumps = filter(None, map(reader.dump_process, self._alarms.take()))
+        self._events += (_event("finding", _now_ns(), it) for it in dumps)
 
     def end(self) -> None:
         """Notes its exit, unless it is the agent that ends."""
@@ -94,9 +101,36 @@ class NodeHistory:
         self._events, self._readings = [], {}
         return events, gauges
 
+    def _look_for_growth(self, reader: _native.StateReader, credit_ns: int) -> None:
+        """Spends its savings when memory jumps, so that the holder is found while it is there."""
+        if (total := self._latest.get("memory.total")) is None:
+            return
+        self._explained_bytes = min(self._explained_bytes or total, total)
+        if total - self._explained_bytes >= _SUDDEN_GROWTH_BYTES:
+            self._explained_bytes = total
+            self._note(reader.tables())
+            reader.list_processes()
+            # The rest of the sweep that has begun, and the next. What one has found is taken
+            # before the next begins, or its reading from before would be the high one.
+            for _ in range(2):
+                self._note(reader.leaders())
+                reader.sweep(credit_ns // 2)
+
+    def _look_for_deadlocks(self, reader: _native.StateReader) -> None:
+        if (cycles := reader.deadlocks()) is None:
+            return
+        now, ended, self._deadlocks = _now_ns(), self._deadlocks, {}
+        for number, members in enumerate(cycles):
+            pids = tuple(it["labels"]["beam.process.pid"] for it in members)
+            known = ended.pop(pids, None) or [
+                _event("deadlock", now, it, cycle=number) for it in members
+            ]
+            self._deadlocks[pids] = [replace(it, duration_ns=now - it.start_ns) for it in known]
+        self._events += (member for members in ended.values() for member in members)
+
     def _read_cgroup(self) -> None:
         self._lifetime.note_kills()
-        if limit := cgroup.memory_limit(self.vm.pid):
+        if limit := cgroup.limit_of(self._groups):
             figures = {"cgroup.memory": limit.used_bytes, "cgroup.limit": limit.limit_bytes}
             self._note(
                 {"name": name, "labels": {}, "value": value, "earlier": None}
@@ -108,6 +142,8 @@ class NodeHistory:
         for figure in figures or ():
             name, labels, value = figure["name"], figure["labels"], figure["value"]
             readings = self._readings.setdefault((name, tuple(labels.items())), [])
+            if readings and readings[-1][0] == now:
+                continue
             new = [(now, value)]
             if (earlier := figure["earlier"]) and not (readings and readings[-1][0] >= earlier[0]):
                 new.insert(0, earlier)
@@ -123,9 +159,7 @@ def _now_ns() -> int:
     return time.time_ns() // _MILLISECOND * _MILLISECOND
 
 
-def _events_of(kind: str, processes: list[RawCloseup]) -> list[Event]:
-    now = _now_ns()
-    return [
-        Event(kind=kind, start_ns=now, labels=it["labels"], stack=tuple(map(frame_of, it["stack"])))
-        for it in processes
-    ]
+def _event(kind: str, start_ns: int, process: RawCloseup, **figures: int) -> Event:
+    labels = process["labels"] | {f"beamprof.{key}": it for key, it in figures.items()}
+    stack = tuple(map(frame_of, process["stack"]))
+    return Event(kind=kind, start_ns=start_ns, labels=labels, stack=stack)

@@ -7,15 +7,15 @@ from collections.abc import Callable
 
 
 class Pace:
-    """Earns ``allowance_ns`` at each turn, and pays for work with the CPU time that it took.
+    """Earns its allowance at each turn, and pays for work with the CPU time that it took.
 
     Work that costs more than that is done less often, so a larger VM does not cost more. It is
     told how much it may spend, in case it can stop halfway.
     """
 
-    def __init__(self, work: Callable[[int], object], allowance_ns: int, savings_ns: int) -> None:
-        self._work, self._allowance_ns, self._savings_ns = work, allowance_ns, savings_ns
-        self._credit_ns = savings_ns
+    def __init__(self, work: Callable[[int], object], allowance_us: int, savings_us: int) -> None:
+        self._work, self._allowance_ns = work, 1000 * allowance_us
+        self._credit_ns = self._savings_ns = 1000 * savings_us
 
     def take_turn(self) -> None:
         self._credit_ns = min(self._credit_ns + self._allowance_ns, self._savings_ns)

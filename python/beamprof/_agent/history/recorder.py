@@ -13,8 +13,8 @@ from beamprof._model.profile import Profile, profile_of, tables_of
 from beamprof._model.timeline import Event, Gauge, with_more
 from beamprof._targets.vm import Vm
 
-_TURNS_PER_INTERVAL = 5
-_SHORTEST_TURN_SECONDS, _LONGEST_TURN_SECONDS = 0.1, 2.0
+_TURNS_PER_INTERVAL = 4
+_SHORTEST_TURN_SECONDS, _LONGEST_TURN_SECONDS = 0.1, 2.5
 
 
 class StateRecorder:

@@ -83,12 +83,15 @@ def _deadlocks(node: NodeRecord) -> Iterator[Finding]:
         names = [events.process_title(it.labels) for it in members]
         places = [f" in {where}" if (where := events.whereabouts(it)) else "" for it in members]
         first, *others = (name + place for name, place in zip(names, places, strict=True))
-        ring = ", which waits for ".join([*others, names[0]])
+        count = events.number_in(members[0], "beamprof.members") or len(members)
+        ring = ", which waits for ".join([*others, names[0] if count == len(members) else "more"])
+        timed = any(it.labels.get("beamprof.has_timeout") for it in members)
+        ending = ", until a timeout ends it" if timed else ""
         seconds = max(it.duration_ns for it in members) / 1e9
         lasted = f" for at least {time_text(seconds)}" if seconds >= 1 else ""
         yield Finding(
             "deadlock",
-            f"{counted(len(members), 'process')} were in a deadlock{lasted}, as {first} waits for "
-            f"{ring}: make one of these calls a cast, or answer it from another process.",
+            f"{counted(count, 'process')} were in a deadlock{lasted}, as {first} waits for "
+            f"{ring}{ending}: make one of these calls a cast, or answer it from another process.",
             start_ns,
         )

@@ -88,7 +88,7 @@ def _rise_to(readings: Readings, peak: int, calm: float) -> Rise:
 
 
 OF_HOLDERS: dict[str, Backlog | Growth] = {
-    "process.mailbox": Backlog(least=1_000, seconds=3, at_once=10_000),
+    "process.mailbox": Backlog(least=1_000, seconds=4, at_once=10_000),
     "process.memory": Growth(least=50_000_000, share=0.5),
     "table.memory": Growth(least=10_000_000, share=0.1),
 }

@@ -19,7 +19,7 @@ _SECOND = 10**9
 # In seconds of CPU time, and in cores, beyond what the process usually takes.
 _LEAST_CPU = 0.7
 _RAISED, _SHORT_SPIKE, _LONG_SPIKE = 0.15, 0.25, 0.5
-_SHORT_SECONDS = 10
+_SHORT_SECONDS = 20
 _LEAST_SAMPLES = 10
 # In less time, nothing is usual.
 _SECONDS_TO_JUDGE = 5

@@ -15,33 +15,35 @@ use crate::unwinding::RawFrame;
 const ATTEMPTS: usize = 3;
 const MAX_FRAMES: usize = 32;
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Closeup {
-    labels: Labels,
+    pub(super) labels: Labels,
     /// Innermost first.
     stack: Vec<Frame>,
 }
 
 impl StateReader {
-    /// Of those among `pids` that are among the leaders.
-    pub fn closeups(&mut self, pids: &[String]) -> Vec<Closeup> {
-        let addresses = pids.iter().filter_map(|it| self.leader_at(it)).collect();
-        let processes = self.glance(addresses);
-        (processes.iter().filter_map(|it| self.closeup(it, true))).collect()
+    /// Of a process that is being followed, or that owns a table that is.
+    pub fn dump_process(&mut self, pid: &str) -> Option<Closeup> {
+        let layout = self.layout();
+        let id = (self.leader_ids().chain(self.tables.owners()))
+            .find(|&it| layout.pid_text(it) == pid)?;
+        let address = layout.process_with(self.process(), id)?;
+        self.closeup(address, id, true)
     }
 
     /// A spawned fun is named after its function, as it is in reports.
     pub(super) fn labels_of(&mut self, process: &Glance) -> Option<Labels> {
-        let (labels, stack, _) = self.inspect(process, false)?;
+        let (labels, stack, _) = self.inspect(process.address, process.id, false)?;
         let call = labels.keeping(|it| it == labels::INITIAL_CALL);
         let call = process_name(&call, stack.last().and_then(Frame::erlang_function));
         Some(labels.with(labels::INITIAL_CALL, call))
     }
 
     /// `with_memory` takes a walk over all of its messages.
-    pub(super) fn closeup(&mut self, process: &Glance, with_memory: bool) -> Option<Closeup> {
+    pub(super) fn closeup(&mut self, address: u64, id: u64, with_memory: bool) -> Option<Closeup> {
         let (labels, mut stack, InspectedProcess { reading, .. }) =
-            self.inspect(process, with_memory)?;
+            self.inspect(address, id, with_memory)?;
         let mut labels = labels.with(labels::STATUS, reading.status.name());
         let figures = [
             ("beamprof.mailbox", reading.mailbox),
@@ -59,7 +61,8 @@ impl StateReader {
 
     fn inspect(
         &mut self,
-        process: &Glance,
+        address: u64,
+        id: u64,
         heap: bool,
     ) -> Option<(Labels, Vec<Frame>, InspectedProcess)> {
         let vm = &mut self.dumper.vm;
@@ -71,8 +74,8 @@ impl StateReader {
         let mut reader = Reader::new(self.census, &vm.process);
         let mut best = None;
         for _ in 0..ATTEMPTS {
-            let batch = reader.read(&mut vm.resolver, &[process.address], wanted);
-            let found = processes_of(batch).find(|it| it.reading.id == process.id);
+            let batch = reader.read(&mut vm.resolver, &[address], wanted);
+            let found = processes_of(batch).find(|it| it.reading.id == id);
             best = found.filter(|it| it.reading.names.is_some()).or(best);
             if best.as_ref().is_some_and(|it| it.stack.is_some()) {
                 break;
@@ -80,7 +83,7 @@ impl StateReader {
         }
         let best = best?;
         let names = Labels::clone(best.reading.names.as_ref()?);
-        let labels = names.with(labels::PID, self.layout().pid_text(process.id));
+        let labels = names.with(labels::PID, self.layout().pid_text(id));
         let stack = best.stack.as_ref().map(|it| self.named(it));
         Some((labels, stack.unwrap_or_default(), best))
     }

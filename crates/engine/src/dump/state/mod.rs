@@ -4,6 +4,7 @@
 //! so that the caller can pace it by what it costs. Once the VM has gone, each gives `None`.
 
 mod closeup;
+mod deadlocks;
 mod processes;
 mod tables;
 
@@ -11,7 +12,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::SystemTime;
 
-use beamprof_erts::census::{Census, ProcessTable, SchedulerKind};
+use beamprof_erts::census::{Census, ProcessTable, RunQueues, SchedulerKind};
 use beamprof_erts::memory::{Allocators, AtomUse, Ets, PortTable};
 use beamprof_erts::{Image, Layout};
 use beamprof_process::{LiveProcess, Pages, Region};
@@ -19,6 +20,7 @@ use beamprof_profile::Labels;
 use beamprof_ptrace::sample_clock;
 use serde::Serialize;
 
+use self::deadlocks::Deadlocks;
 use self::processes::Processes;
 use self::tables::TableSizes;
 use super::vm_memory::{Split, known};
@@ -71,6 +73,7 @@ pub struct StateReader {
     regions: Vec<Region>,
     census: Census,
     ports: Option<ProcessTable>,
+    run_queues: Option<RunQueues>,
     allocators: Option<Allocators>,
     ets: Option<Ets>,
     modules: Vec<Range<u64>>,
@@ -78,6 +81,7 @@ pub struct StateReader {
     binary_bytes: u64,
     processes: Processes,
     tables: TableSizes,
+    deadlocks: Deadlocks,
     /// What cannot be read in this VM, and why.
     pub warnings: BTreeSet<String>,
 }
@@ -101,12 +105,18 @@ impl StateReader {
             regions: process.regions().map_err(Error::reading(pid))?,
             census: Census::new(process, layout, &entries, sample_clock),
             ports,
+            run_queues: known(
+                RunQueues::find(process, layout),
+                "the run queues",
+                &mut warnings,
+            ),
             allocators: memory.allocators,
             ets: memory.ets,
             modules: layout.modules(process).unwrap_or_default(),
             binary_bytes: memory.split.binary.unwrap_or(u64::MAX),
             processes: Processes::default(),
             tables: TableSizes::default(),
+            deadlocks: Deadlocks::default(),
             warnings,
             dumper,
         })
@@ -128,7 +138,12 @@ impl StateReader {
             ("atoms.limit", atoms.map(|it| it.limit.into())),
         ];
         let counts = (counts.into_iter()).filter_map(|(name, value)| Figure::of_vm(name, value));
-        self.unless_gone(counts.chain(self.scheduler_use()).collect())
+        self.unless_gone(
+            counts
+                .chain(self.scheduler_use())
+                .chain(self.queues().into_iter().flatten())
+                .collect(),
+        )
     }
 
     /// The percentage of each kind that is at work at this instant.
@@ -145,6 +160,17 @@ impl StateReader {
             Figure::of_schedulers("schedulers.use", kind[0].0, percent as u64)
         });
         figures.collect()
+    }
+
+    fn queues(&self) -> Option<[Figure; 3]> {
+        let lengths = self.run_queues.as_ref()?.lengths(self.process()).ok()?;
+        let normal = lengths.normal.into_iter().map(u64::from).sum();
+        let kinds = [
+            (SchedulerKind::Normal, normal),
+            (SchedulerKind::DirtyCpu, lengths.dirty_cpu.into()),
+            (SchedulerKind::DirtyIo, lengths.dirty_io.into()),
+        ];
+        Some(kinds.map(|(kind, length)| Figure::of_schedulers("schedulers.queue", kind, length)))
     }
 
     /// The split of `erlang:memory()`.

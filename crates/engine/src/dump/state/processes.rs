@@ -4,16 +4,13 @@
 use std::cmp::Reverse;
 use std::time::{Duration, Instant};
 
-use beamprof_erts::census::{Glance, Listing, ProcessTable, Status};
+use beamprof_erts::census::{Glance, Listing, ProcessTable};
 use beamprof_process::Pages;
 use beamprof_profile::Labels;
 use foldhash::HashMap;
 
 use super::{Figure, LEADERS, StateReader, now_ns};
 use crate::inspect::BATCH;
-
-/// A member of a deadlock waits although it has a message: the call of the member before it.
-const MAX_SUSPECTS: usize = 4096;
 
 #[derive(Clone, Copy)]
 enum Measure {
@@ -68,7 +65,6 @@ pub(super) struct Processes {
     /// When this sweep began, and the one before it.
     began_at: [Option<u64>; 2],
     rankings: [Ranking; 2],
-    pub suspects: Vec<Glance>,
 }
 
 impl StateReader {
@@ -90,9 +86,7 @@ impl StateReader {
                         ranking.nominees.push((value, process.address));
                     }
                 }
-                if is_suspect(&process) && processes.suspects.len() < MAX_SUSPECTS {
-                    processes.suspects.push(process);
-                }
+                self.deadlocks.consider(&process);
             }
             if Instant::now() >= deadline {
                 break;
@@ -104,18 +98,26 @@ impl StateReader {
         }
     }
 
-    fn begin_sweep(&mut self) {
+    /// Tells the sweep of the processes that have started. The table is large however few there are.
+    pub fn list_processes(&mut self) {
         let (vm, processes) = (&mut self.dumper.vm, &mut self.processes);
-        vm.resolver.find_dictionary_keys(&vm.process, false);
         let table = ProcessTable::of(vm.resolver.layout());
-        if !(processes.listing.as_ref()).is_some_and(|it| table.is_still(&vm.process, it)) {
-            let mut listing = table.read(&vm.process);
-            let entries = std::mem::take(&mut listing.entries);
-            processes.addresses = entries.iter().map(|it| it.address).collect();
-            processes.addresses.sort_unstable();
-            processes.addresses.dedup();
-            processes.listing = Some(listing);
+        if (processes.listing.as_ref()).is_some_and(|it| table.is_still(&vm.process, it)) {
+            return;
         }
+        vm.resolver.find_dictionary_keys(&vm.process, false);
+        let next = (processes.addresses.get(processes.swept)).map_or(u64::MAX, |it| *it);
+        let mut listing = table.read(&vm.process);
+        let entries = std::mem::take(&mut listing.entries);
+        processes.addresses = entries.iter().map(|it| it.address).collect();
+        processes.addresses.sort_unstable();
+        processes.addresses.dedup();
+        processes.swept = processes.addresses.partition_point(|&it| it < next);
+        processes.listing = Some(listing);
+    }
+
+    fn begin_sweep(&mut self) {
+        let processes = &mut self.processes;
         processes.swept = 0;
         processes.began_at = [Some(now_ns()), processes.began_at[0]];
         for ranking in &mut processes.rankings {
@@ -184,14 +186,8 @@ impl StateReader {
         figures
     }
 
-    /// The address of a process that is being followed.
-    pub(super) fn leader_at(&self, pid: &str) -> Option<u64> {
-        let mut leaders = self.processes.rankings.iter().flat_map(|it| &it.leaders);
-        let found = leaders.find(|it| self.layout().pid_text(*it.0) == pid);
-        found.map(|(_, (address, _))| *address)
+    /// The pid terms of those that are being followed.
+    pub(super) fn leader_ids(&self) -> impl Iterator<Item = u64> {
+        (self.processes.rankings.iter()).flat_map(|it| it.leaders.keys().copied())
     }
-}
-
-pub(super) fn is_suspect(process: &Glance) -> bool {
-    process.status == Status::Waiting && process.mailbox.is_some_and(|it| it > 0)
 }

@@ -29,6 +29,13 @@ pub(super) struct TableSizes {
     listed: HashSet<Key>,
 }
 
+impl TableSizes {
+    /// Of the tables that are being followed, as pid terms.
+    pub fn owners(&self) -> impl Iterator<Item = u64> {
+        self.listed.iter().map(|it| it.1)
+    }
+}
+
 impl StateReader {
     /// One that was listed the time before gets a last reading.
     pub fn tables(&mut self) -> Option<Vec<Figure>> {
