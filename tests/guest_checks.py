@@ -9,7 +9,7 @@ import traceback
 from pathlib import Path
 
 import beamprof
-from support import proc
+from support import memory, proc, waits
 from support.stacks import Oracle, assert_share, is_subsequence, names, of_process, within
 from support.suspensions import count_left_paused
 from support.vm import Variant, guest_vm, wait_for_samples, wait_until
@@ -92,10 +92,36 @@ def check_an_ancestor_that_is_stopped_under_yama(_):
     assert (left_paused, job.returncode) == (0, 0)
 
 
+def check_memory_and_its_holders(_):
+    with guest_vm() as vm:
+        vm.eval("holders:variety()")
+        answers = memory.Answers(vm, Path(tempfile.mkdtemp()))
+        answers.check_dump(beamprof.dump(vm.pid))
+        answers.check_report(beamprof.memory(vm.pid))
+        vm.eval("holders:incident(0.4)")
+        memory.check_the_incident(vm, 0.4)
+
+
+def check_leaks(_):
+    with guest_vm() as vm:
+        memory.check_the_leaks(vm, 20)
+
+
+def check_waits(_):
+    subprocess.run(["busybox", "ip", "link", "set", "lo", "up"], check=True)
+    with guest_vm() as vm, waits.planted(vm) as (expected, ring):
+        waits.check(waits.settled(vm, expected), expected, ring)
+        waits.check_the_run_queue(vm)
+    waits.check_a_frozen_node(guest_vm)
+
+
 CHECKS = [
     check_chain,
     check_nif,
     check_system_call,
+    check_memory_and_its_holders,
+    check_leaks,
+    check_waits,
     check_an_ancestor_that_is_stopped_under_yama,
     check_a_cpu_that_comes_and_goes,
 ]

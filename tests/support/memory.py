@@ -110,9 +110,12 @@ def is_for_io(process):
 def check_the_incident(vm, scale):
     """Of `holders:incident`."""
     wait_until(lambda: {it.status for it in beamprof.dump(vm.pid).processes} == {"waiting"})
-    report = beamprof.memory(vm.pid)
-    texts = [it.text for it in report.findings]
-    kinds = [it.kind for it in report.findings]
+    for read in (beamprof.memory, beamprof.dump):
+        check_its_findings(read(vm.pid).findings, scale)
+
+
+def check_its_findings(findings, scale):
+    texts, kinds = [it.text for it in findings], [it.kind for it in findings]
     crowd = f"{round(5000 * scale):,} processes of holders:small/0"
     causes = {"uploader": "of binaries", "off_heap_sink": "messages", "default_sink": "messages"}
     for holder, cause in {**causes, crowd: "each"}.items():

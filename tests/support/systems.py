@@ -11,17 +11,12 @@ import time
 import pika
 
 from support import builds
-from support.vm import wait_until
+from support.vm import free_port, wait_until
 
 
 def rabbitmq_home(variant):
     version = "3.12" if variant.release == 25 else "4.2"
     return builds.tool(f"rabbitmq-server-{version}") / "lib/rabbitmq"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def is_listening(port):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import time
 from dataclasses import dataclass
@@ -123,14 +124,19 @@ class Vm:
         return profiler.profile
 
 
-def guest_vm(**popen_options):
+def guest_vm(*flags, **popen_options):
     """Debian's Erlang, inside QEMU."""
     code = Path("/guest/programs")
-    vm = Vm(["/usr/lib/erlang/bin/erl"], code, *NO_SPINNING, **popen_options)
+    vm = Vm(["/usr/lib/erlang/bin/erl"], code, *NO_SPINNING, *flags, **popen_options)
     # An emulated CPU has little time left at a higher one.
     vm.rate = 499
     vm.load_nif(code / "native.so")
     return vm
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def wait_for_samples(profiler, samples):

@@ -7,9 +7,9 @@ import signal
 
 import beamprof
 
-from support import builds, systems
+from support import builds
 from support.memory import named
-from support.vm import wait_until
+from support.vm import free_port, wait_until
 
 REQUESTS = {
     "call": "{secret_job,_}",
@@ -68,6 +68,12 @@ def check(dump, expected, ring):
     assert "no timeout will end it" in text
 
 
+def check_the_run_queue(vm):
+    """One of the 30 runs, and the VM's own processes come and go."""
+    vm.eval("waits:spin(30)")
+    wait_until(lambda: beamprof.dump(vm.pid).run_queues.normal[0] in (29, 30), 30)
+
+
 def node_flags(name, port):
     """Two nodes that find each other without epmd. Only the frozen one listens, on loopback."""
     flags = ["-name", name, "-setcookie", "test", "-start_epmd", "false"]
@@ -78,7 +84,7 @@ def node_flags(name, port):
 @contextlib.contextmanager
 def beside_a_frozen_node(start, *flags):
     """A VM that is connected to a stopped one, with `waits:remote`'s cases waiting."""
-    port = systems.free_port()
+    port = free_port()
     with (
         start(*node_flags(FROZEN, port)) as frozen,
         start(*node_flags("awake@127.0.0.1", port), *flags) as vm,

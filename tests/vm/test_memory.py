@@ -1,13 +1,21 @@
 """`beamprof memory` names what holds a VM's memory, and what grows."""
 
 import json
+import os
 import signal
 import threading
 
 import beamprof
 import pytest
-from support import cli
-from support.memory import MB, check_the_incident, check_the_leaks, named
+from support import cli, stuck
+from support.memory import (
+    MB,
+    check_its_findings,
+    check_the_incident,
+    check_the_leaks,
+    core_of,
+    named,
+)
 from support.vm import Variant, Vm, wait_until
 
 SCALE = 0.4
@@ -15,7 +23,14 @@ SCALE = 0.4
 
 @pytest.fixture(scope="module")
 def incident(code_for):
-    with Vm(Variant(28).erl, code_for(28), "+sbwt", "none") as vm:
+    with Vm(
+        Variant(28).erl,
+        code_for(28),
+        *stuck.SMALL_VM,
+        "+sbwt",
+        "none",
+        env=os.environ | {"MALLOC_ARENA_MAX": "1"},
+    ) as vm:
         vm.eval(f"holders:incident({SCALE}), holders:mixed_heap()")
         vm.eval("persistent_term:put({secret_key, 1}, lists:seq(1, 10000))")
         vm.eval("[uploader ! {'$gen_cast', {secret_job, N}} || N <- [1, 2, 3]], ok")
@@ -31,6 +46,15 @@ def test_the_first_screen_names_each_holder(incident):
     screen = "\n".join(result.stdout.splitlines()[:24])
     for holder in ("uploader", "off_heap_sink", "default_sink", "2,000 x holders:small/0"):
         assert holder in screen
+
+
+def test_a_core_has_the_same_findings(incident, tmp_path):
+    core = core_of(incident, tmp_path)
+    try:
+        for read in (beamprof.memory, beamprof.dump):
+            check_its_findings(read(core=core).findings, SCALE)
+    finally:
+        core.unlink()
 
 
 def test_a_dump_ranks_by_all_that_a_process_holds(incident):

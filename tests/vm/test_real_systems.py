@@ -1,12 +1,13 @@
 """RabbitMQ, Cowboy and the Elixir compiler. docs/accuracy.md has the figures that these print."""
 
+import contextlib
 from pathlib import Path
 
 import beamprof
 import pytest
 from support import builds, systems
 from support.stacks import assert_share, count, has_failed, is_unwound, names, within
-from support.vm import BUILDS, wait_for_samples, wait_until
+from support.vm import BUILDS, Variant, wait_for_samples, wait_until
 
 RATE = 1999
 
@@ -40,6 +41,11 @@ def record(pid):
     return profiler.profile
 
 
+def assert_no_finding(pid):
+    for _ in range(5):
+        assert beamprof.dump(pid, limit=1).findings == ()
+
+
 # No RabbitMQ on conda-forge boots on OTP 29.
 @pytest.mark.parametrize("build", [it for it in BUILDS if it.release < 29], ids=str)
 def test_rabbitmq(build, tmp_path):
@@ -48,6 +54,8 @@ def test_rabbitmq(build, tmp_path):
         systems.load(systems.publisher(port), systems.publisher(port), systems.consumer(port)),
     ):
         profile = record(pid)
+        assert_no_finding(pid)
+        assert beamprof.memory(pid).findings == ()
     check(profile, "rabbit_channel:handle_cast/2")
 
 
@@ -58,6 +66,7 @@ def test_cowboy(new_vm, build):
     port = vm.eval("web:start()")
     with systems.load(systems.http_client(port), systems.http_client(port)):
         profile = record(vm.pid)
+        assert_no_finding(vm.pid)
     check(profile, "web:init/2")
 
 
@@ -73,3 +82,15 @@ def test_an_elixir_compile(build, tmp_path):
             profiler.wait()
         assert mix.wait() == 0
     check(profiler.profile, "compile:fold_comp/4")
+
+
+def test_dumps_of_an_elixir_compile_have_no_finding(tmp_path):
+    builds.write_elixir_project(tmp_path, 6)
+    environment, findings = builds.elixir_environment(Variant(28)), []
+    with systems.running(["mix", "compile"], cwd=tmp_path, env=environment) as mix:
+        while mix.poll() is None:
+            # It is a script at first, and is gone in the end.
+            with contextlib.suppress(beamprof.TargetError):
+                findings.append(beamprof.dump(mix.pid, limit=1).findings)
+    print(len(findings), "dumps")
+    assert set(findings) == {()}

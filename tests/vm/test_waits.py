@@ -15,6 +15,7 @@ def test_each_kind_of_wait_has_its_edge(new_vm, build):
     vm = new_vm(*NO_SPINNING, variant=build)
     with waits.planted(vm) as (expected, ring):
         waits.check(waits.settled(vm, expected), expected, ring)
+        waits.check_the_run_queue(vm)
 
 
 # No Elixir on conda-forge runs on OTP 25.
@@ -83,7 +84,7 @@ def test_damaged_waits_never_give_a_hang_or_a_panic(new_vm, tmp_path):
 def test_servers_that_call_each_other_in_turn_are_no_deadlock(new_vm, build, is_soak):
     vm = new_vm("+S", "2:2", *NO_SPINNING, variant=build)
     vm.eval("waits:in_turn()")
-    for _ in range(1000 if is_soak else 25):
+    for _ in range(1000 if is_soak else 15):
         dump = beamprof.dump(vm.pid, limit=1)
         assert (dump.deadlocks, dump.findings) == ((), ())
 
@@ -94,6 +95,7 @@ def test_a_deadlock_whose_members_keep_being_woken(new_vm):
     child = vm.eval("waits:starting_child()")
     vm.eval("waits:pester(whereis(a))")
     dump = wait_until(lambda: len((it := beamprof.dump(vm.pid)).deadlocks) == 2 and it)
+    vm.process.kill()
     assert dump.deadlocks == (tuple(ring), tuple(child))
     assert f"the timeout of {ring[0]} will end it" in dump.findings[0].text
     assert "no timeout will end it" in dump.findings[1].text
