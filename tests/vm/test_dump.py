@@ -238,6 +238,9 @@ def test_json_is_the_same_as_the_api(zoo):
         "binary_bytes": 0,
         "application": None,
         "supervisor": None,
+        **dict.fromkeys(["waiting_for", "waiting_for_name", "has_timeout"]),
+        **dict.fromkeys(["request", "message_tags"]),
+        "waiters": 0,
         "reductions": it.reductions,
         "stack": [{"function": "zoo:wait/0", "file": "zoo.erl", "line": line}],
     } in written["processes"]

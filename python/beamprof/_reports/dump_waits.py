@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from beamprof._analysis import places
 from beamprof._base.sizes import counted, number_text, size_text
 from beamprof._model.dump import Dump, ProcessInfo, RunQueues
-from beamprof._model.waits import Waits
+from beamprof._model.waits import ChainEnd, Outlet, Waits
 from beamprof._reports.columns import aligned
 
 _EXAMPLES = 2
@@ -15,8 +15,9 @@ def sections(dump: Dump, waits: Waits, rows: int) -> Iterator[list[str]]:
     """Only those that have something to show."""
     for cycle in waits.deadlocks[:rows]:
         yield _deadlock(cycle)
-    if waits.ends or waits.outlets:
-        yield _most_awaited(waits, rows)
+    ends = [it for it in waits.ends if not _is_a_prompt(it)]
+    if ends or waits.outlets:
+        yield _most_awaited(ends, waits.outlets, rows)
     if dump.nodes:
         yield _nodes(dump, rows)
 
@@ -74,22 +75,28 @@ def _examples(processes: Sequence[ProcessInfo]) -> str:
     return ", ".join([*named, *["..."] * (len(processes) > _EXAMPLES)])
 
 
-def _most_awaited(waits: Waits, rows: int) -> list[str]:
-    ends = [
+def _is_a_prompt(end: ChainEnd) -> bool:
+    """Each node with a shell has a process that waits for a line of input."""
+    functions = (frame.function for it in end.callers for frame in it.stack or ())
+    return end.process.waiters == 1 and next(functions, "").startswith("io:")
+
+
+def _most_awaited(ends: Sequence[ChainEnd], outlets: Sequence[Outlet], rows: int) -> list[str]:
+    processes = [
         (
             it.process.waiters or 0,
             number_text(it.process.message_queue_len),
             f"{places.title(it.process)}, {places.doing(it.process)}",
             _examples(it.callers),
         )
-        for it in waits.ends
+        for it in ends
     ]
-    outlets = [
+    others = [
         (it.count, "", " ".join(filter(None, [it.name, it.party])), _examples(it.examples))
-        for it in waits.outlets
+        for it in outlets
     ]
-    most = sorted(ends + outlets, key=lambda it: -it[0])[:rows]
-    table = [(f"{count:,}", *others) for count, *others in most]
+    most = sorted(processes + others, key=lambda it: -it[0])[:rows]
+    table = [(f"{count:,}", *cells) for count, *cells in most]
     return ["Most waited for", *aligned([("Waiting", "Messages", "For", "Such as"), *table], 2)]
 
 
