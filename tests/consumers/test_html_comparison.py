@@ -82,3 +82,18 @@ def test_verdicts_are_those_of_the_analysis_also_under_a_filter(chromium, tmp_pa
         page.click("#processes >> text=cart")
         assert verdicts(page) == expected(lambda it: it.filter(process="cart"))
         assert re.fullmatch(r"[\d,.]+ → [\d,.]+ ms/s \(.+\)", page.inner_text("#showing"))
+
+
+def test_the_page_leads_with_the_conclusion_and_the_basis_of_the_text(chromium, tmp_path):
+    def run(slow):
+        return made_up({("m:slow/0",): slow, ("m:b/0",): 2000, ("m:c/0",): 900})
+
+    old, new = run(1000), run(2000)
+    text = " ".join(diff(old, new, tmp_path, "--basis", "run").stdout.split())
+    with page_of(chromium, old, new, tmp_path, "--basis", "run") as page:
+        cause, total, basis = page.locator("#findings li").all_text_contents()
+        assert cause.startswith("m:slow/0 takes 2.00 times the time")
+        assert text.startswith(f"{cause} {total}")
+        assert basis.startswith("Basis: run.")
+        assert page.inner_text("#unit") == "in ms/run"
+        assert " ms/run (more)" in page.inner_text("#details")

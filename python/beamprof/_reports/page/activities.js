@@ -26,18 +26,19 @@ const showActivities = onChange((samples, chosen) => {
   const [found, all] = [new Map(tallyBy(samples, FILTERED_BY.activity)), Tally.of(samples)];
   $("#activities h2").replaceChildren(
     data.words.activity_heading,
-    element("small", "", isComparison ? `Change, ${data.words.rate_symbol}` : ""),
+    element("small", "", isComparison ? `Change, ${data.comparison.symbol}` : ""),
   );
   // Always the same rows, or the table below would move from under the pointer.
   const rows = activityOrder.map((name) => {
     const [color, meaning] = activityStyle(name);
+    const tally = tallyOfNamed("activity", name, found.get(name) ?? new Tally());
     return choiceRow({
       key: name,
       label: [swatch(color), ...withNote(name, meaning)],
       title: meaning,
       isChosen: name === chosen,
       change: () => toggled("activity", name),
-      cells: (label) => [label, figureCell(found.get(name) ?? new Tally(), all)],
+      cells: (label) => [label, figureCell(tally, all)],
     });
   });
   fillList($("#activities tbody"), rows);

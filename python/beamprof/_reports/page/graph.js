@@ -172,7 +172,7 @@ function colorOf(box) {
     // Neighbours differ a little, so that they can be told apart.
     return box.function ? [box.function.language, 1 - (box.function.id % 5) * 0.05] : ["marker", 1];
   }
-  const judged = verdict(box);
+  const judged = verdict(tallyOfNamed("total", box.function?.name, box));
   if (!isSignificant(judged)) return ["marker", 0.8];
   const { old, now, change } = rates(box);
   return [judged, Math.min(1, 0.3 + (1.4 * Math.abs(change)) / Math.max(old, now))];

@@ -43,11 +43,15 @@ function findingItem({ text, time }, place) {
   return element("li", "", when, element("span", "", ...prose(text)));
 }
 
+/** A comparison leads with its conclusion, and then says what that rests on. */
 function showFindings() {
-  const hints = data.hints.map((hint) =>
-    element("li", "hint", element("span", "", ...prose(hint))),
+  const { lead = [], basis, figures } = data.comparison ?? {};
+  const findings = [...lead.map((text) => ({ text, time: null })), ...data.findings];
+  const notes = isComparison ? [[...basis, figures].join(" ")] : data.hints;
+  $("#findings ul").replaceChildren(
+    ...findings.map(findingItem),
+    ...notes.map((note) => element("li", "hint", element("span", "", ...prose(note)))),
   );
-  $("#findings ul").replaceChildren(...data.findings.map(findingItem), ...hints);
   $("#findings").hidden = !$("#findings li");
 }
 

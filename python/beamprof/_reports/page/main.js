@@ -106,6 +106,7 @@ darkScheme.addEventListener("change", draw);
 new ResizeObserver(draw).observe($("#lanes"));
 
 for (const selector of ["#old-widths", "#help-diff", "#unit"]) $(selector).hidden = !isComparison;
+if (isComparison) $("#unit").textContent = `in ${data.comparison.symbol}`;
 showHeader();
 showFindings();
 showLegend();

@@ -47,7 +47,8 @@ function groupRows(group, tally, samples, isSought, all) {
   const isOpen = name === state.group;
   const isChosen = isOpen && !state.process;
   const change = { group: isChosen ? "" : name, process: "" };
-  const first = ownerRow({ key: name, name, note: which, isChosen, change }, tally, all);
+  const judged = tallyOfNamed("process", name, tally);
+  const first = ownerRow({ key: name, name, note: which, isChosen, change }, judged, all);
   const showsAll = isSought(`${name} ${which}`);
   if (showsAll && !isOpen) return [first];
   const members = tallyBy(samples, (sample) => sample.process?.name);

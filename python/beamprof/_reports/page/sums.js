@@ -20,6 +20,12 @@ placesOfWaits.delete("");
 const stacksFor = (called) =>
   called.isNative || (isComparison && data.native) ? "whole" : "erlang";
 
+const figuresOf = (called, own, total) => ({
+  function: called,
+  own: tallyOfNamed("own", called.name, own),
+  total: tallyOfNamed("total", called.name, total),
+});
+
 /** Each function's own and total samples. */
 const functionRows = (samples) => [...rowsBy(samples, "erlang"), ...rowsBy(samples, "whole")];
 
@@ -44,7 +50,7 @@ function rowsBy(samples, stacks) {
     .filter((called) => lastSample[called.id] && stacksFor(called) === stacks)
     .map((called) => {
       const ownSamples = innermost.get(called.id) ?? [];
-      return { function: called, ownSamples, own: Tally.of(ownSamples), total: totals[called.id] };
+      return { ...figuresOf(called, Tally.of(ownSamples), totals[called.id]), ownSamples };
     });
 }
 
@@ -80,9 +86,7 @@ function describe(called, samples, stacks, positionIn) {
   lines.delete("");
   paths.delete("");
   return {
-    function: called,
-    own,
-    total,
+    ...figuresOf(called, own, total),
     paths: [...paths],
     lines: largestFirst(lines),
     callers: largestFirst(callers),

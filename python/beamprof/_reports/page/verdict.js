@@ -2,7 +2,7 @@
 
 const NOT_JUDGED = "not judged";
 
-/** Per second of recording. */
+/** For the same work, in the comparison's `symbol`. */
 function rates({ before, count }) {
   const [first, second] = data.comparison.ratesOfOneSample;
   const [old, now] = [before * first, count * second];
@@ -28,21 +28,21 @@ const hasUnjudged = ({ unjudged, unjudgedBefore }) => unjudged + unjudgedBefore 
 function verdict(tally) {
   const [before, after] = [tally.before - tally.unjudgedBefore, tally.count - tally.unjudged];
   if (hasUnjudged(tally) && !before && !after) return NOT_JUDGED;
-  return data.comparison.verdicts[limitsFor(before).filter((limit) => limit <= after).length];
+  const place = limitsFor(before).filter((limit) => limit <= after).length;
+  return tally.overruled ?? data.comparison.verdicts[place];
 }
 
-/** The verdict on what varies more than its counts tell, if it is one of those. */
-function overruled(kind, name) {
-  const verdicts = data.comparison.unsteady[kind] ?? {};
-  return Object.hasOwn(verdicts, name) ? verdicts[name] : undefined;
+/** Gives the tally its verdict, if it is of something that varies more than its counts tell. */
+function tallyOfNamed(kind, name, tally) {
+  const verdicts = data.comparison?.unsteady[kind] ?? {};
+  return Object.hasOwn(verdicts, name) ? { ...tally, overruled: verdicts[name] } : tally;
 }
 
 const isSignificant = (judged) => judged === "more" || judged === "less";
 
 /** Of a function's row: its verdict in words, and the numbers to sort by. */
-function judge({ function: { name }, own, total }) {
-  const ofOwn = overruled("own", name) ?? verdict(own);
-  const ofTotal = overruled("total", name) ?? verdict(total);
+function judge({ own, total }) {
+  const [ofOwn, ofTotal] = [verdict(own), verdict(total)];
   const { judgements } = data.comparison;
   const judged =
     ofTotal === NOT_JUDGED
@@ -64,7 +64,7 @@ function changeInWords(tally) {
   const { old, now } = rates(tally);
   const judged = verdict(tally);
   const note = hasUnjudged(tally) && judged !== NOT_JUDGED ? ", without the VM's own work" : "";
-  return `${tenths(old)} → ${tenths(now)} ${data.words.rate_symbol} (${judged}${note})`;
+  return `${tenths(old)} → ${tenths(now)} ${data.comparison.symbol} (${judged}${note})`;
 }
 
 // What the panels show for a tally: a share of `all`, or in a comparison the change.
