@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -19,6 +18,7 @@ _LOADS = re.compile(
     r"|(erlang|erts_internal):(prepare|finish)_loading/"
 )
 _TOOLS = {
+    LOADING: _LOADS,
     "compiler": re.compile(
         r"(compile|epp|erl_lint|erl_parse|sys_core_\w+|v3_\w+|beam_\w+|elixir_\w+):"
         r"|(anonymous fn\S* in )?(Kernel\.ParallelCompiler|Module|Mix\.Compilers|Protocol)\."
@@ -37,18 +37,10 @@ def has_boot(tables: Tables) -> bool:
 
 def loading_rows(tables: Tables) -> set[int]:
     columns = tables.columns("erlang")
-    frames = {n for n, it in enumerate(columns.frames()) if is_loading(it["function"])}
+    frames = {n for n, it in enumerate(columns.frames()) if _LOADS.match(it["function"])}
     loads = [not frames.isdisjoint(stack) for stack in columns.stacks()]
     return {row for row, stack in enumerate(columns.row_stacks()) if loads[stack]}
 
 
-def is_loading(function: str) -> bool:
-    return _LOADS.match(function) is not None
-
-
 def tool_of(function: str) -> str | None:
     return next((name for name, it in _TOOLS.items() if it.match(function)), None)
-
-
-def first_tool(tools: Iterable[str | None]) -> str | None:
-    return next(filter(None, tools), None)

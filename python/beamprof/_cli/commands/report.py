@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from beamprof._analysis import owners
 from beamprof._analysis.account import Account
-from beamprof._base.errors import InputError
+from beamprof._analysis.source import listing
+from beamprof._base.errors import InputError, UsageError
 from beamprof._cli import arguments, console, saved
 from beamprof._formats import files
 from beamprof._model.formats import ending_of
 from beamprof._model.profile import tables_of
-from beamprof._reports import profile_json, text
+from beamprof._reports import html, profile_json, text
 
 _FORMATS_WITH_TIMES = (".pb.gz", ".otlp.pb", ".html")
 
@@ -37,6 +38,19 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
         metavar="KEY",
         help="sum by application, supervisor, module, or the key of any label or resource",
     )
+    parser.add_argument(
+        "--list",
+        action="append",
+        metavar="FUNCTION",
+        help="print its source with each line's share; named as for --function; can be repeated",
+    )
+    parser.add_argument(
+        "--source",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="look for source here too, and put it into an HTML report; can be repeated",
+    )
     saved.add_window(parser)
     saved.add_options(parser, files.ENDINGS)
 
@@ -45,6 +59,10 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
     saved.check(options.files, options.output, command)
     for path in options.output:
         files.check(path)
+    if options.list and (options.json or options.by is not None):
+        raise UsageError("--list prints source, and goes with neither --json nor --by")
+    if options.source and not options.list and ".html" not in map(ending_of, options.output):
+        raise UsageError("--source is for --list FUNCTION, or for -o with an .html file")
     keeps_times = any(ending_of(path) in _FORMATS_WITH_TIMES for path in options.output)
     recorded = saved.window(
         options.files, options.since, options.until, options.node, keeps_times=keeps_times
@@ -58,9 +76,17 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         console.say(f"kept {kept:,} of {everything:,} samples ({kept / everything:.1%})")
 
     key = None if options.by is None else owners.key_for(tables_of(merged), options.by)
+    listed = options.list and listing.listings(
+        profile, options.source, listing.matching(profile, options.list)
+    )
     for path in options.output:
-        profile.save(path)
+        if options.source and ending_of(path) == ".html":
+            files.write(path, html.encode(profile, listing.listings(profile, options.source)))
+        else:
+            profile.save(path)
         console.say(f"wrote {path}")
+    if options.list:
+        return 0 if console.show(text.encode_listings(profile, listed)) else 1
     if key is not None and not options.json:
         return 0 if console.show(text.encode_sums(profile, key)) else 1
     if options.output and not options.json:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from beamprof._analysis.findings.profile import findings
 from beamprof._base.text import printable
 from beamprof._model.profile import Profile, tables_of
-from beamprof._reports.text import changes, history, owners, summary
+from beamprof._reports.text import changes, history, owners, source, summary
 
 if TYPE_CHECKING:
     from beamprof._analysis.account import Account
     from beamprof._analysis.comparison import Comparison
+    from beamprof._analysis.source.listing import Listing
 
 
 def encode(profile: Profile) -> str:
@@ -22,6 +23,10 @@ def encode(profile: Profile) -> str:
 
 def encode_sums(profile: Profile, key: str) -> str:
     return _joined(owners.lines(tables_of(profile), key))
+
+
+def encode_listings(profile: Profile, listings: Sequence[Listing]) -> str:
+    return _joined(source.lines(listings, tables_of(profile).total))
 
 
 def encode_account(account: Account) -> str:

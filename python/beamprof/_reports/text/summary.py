@@ -12,7 +12,7 @@ from beamprof._formats import captions
 from beamprof._model.profile import Profile, tables_of
 from beamprof._model.timeline import timeline_of
 from beamprof._reports import wording
-from beamprof._reports.text import owners, stalls, waits
+from beamprof._reports.text import own_code, owners, stalls, waits
 
 if TYPE_CHECKING:
     from beamprof._native import FunctionSum, Tables
@@ -29,6 +29,7 @@ def lines(profile: Profile) -> Iterator[str]:
     tables = tables_of(profile)
     timeline = timeline_of(tables)
     yield from _activities(tables, wording.of_mode(profile).activity_heading)
+    yield from own_code.lines(tables)
     yield from stalls.table(timeline)
     yield from owners.applications(tables)
     yield from _processes(tables)
