@@ -35,13 +35,14 @@ def state_cost(bench, sizes=(10_000, 1_000_000)):
                 _agent(vm.pid, bench.scratch()) as with_state,
                 _agent(vm.pid, bench.scratch(), "--record-state", "false") as without,
             ):
+                # An agent reads symbols at its first samples, which would be taken for the state.
+                vm.eval("incidents:stall(), incidents:spike(2000)")
                 marks = []
                 for seconds in (2.5 * INTERVAL, WINDOW, WINDOW, WINDOW):
                     time.sleep(seconds)
                     marks.append(proc.cpu_seconds(with_state.pid) - proc.cpu_seconds(without.pid))
         shares = [100 * (b - a) / WINDOW for a, b in itertools.pairwise(marks)]
         show(f"{size:,} processes: added by the state, of a core", shares, "%", 3)
-        show(f"{size:,} processes: added once, at the start", marks[:1], " s")
 
 
 def day(bench):

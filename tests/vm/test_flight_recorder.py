@@ -182,7 +182,7 @@ def test_killing_the_agent_loses_an_interval_at_most(shop, tmp_path, is_soak):
         }
     print(f"lost {statistics.median(losses) / 1e9:.2f} s, and at most {max(losses) / 1e9:.2f} s")
     # The interval that is being written is lost with the time that its writing has taken.
-    assert statistics.median_low(losses) < 2 * interval_ns
+    assert statistics.median_low(losses) < interval_ns + 10**9
     found = report(tmp_path)
     assert found["skipped"] == []
     # What each agent wrote is one piece, so only the interval that it was killed in is missing.

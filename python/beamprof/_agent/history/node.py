@@ -42,6 +42,8 @@ class NodeHistory:
         self._alarms = Alarms()
         self._deadlocks: dict[tuple[str | int, ...], list[Event]] = {}
         self._explained_bytes: int | None = None
+        self._listed_count: int | None = None
+        self._last_counts: tuple[int | None, int | None] = None, None
         self._paces: list[Pace] = []
 
     def open(self) -> list[str]:
@@ -52,7 +54,8 @@ class NodeHistory:
             Pace(lambda _: self._read_cgroup(), 40, 1_000),
             Pace(lambda _: self._note(reader.memory()), 110, 2_000),
             Pace(lambda _: self._note(reader.tables()), 90, 2_000),
-            Pace(lambda _: reader.list_processes(), 100, 10_000),
+            Pace(lambda _: self._look_for_new_processes(reader), 30, 60_000),
+            Pace(lambda _: reader.list_processes(), 80, 1_000),
             Pace(reader.sweep, 220, 10_000),
             Pace(lambda credit_ns: self._look_for_growth(reader, credit_ns), 80, 30_000),
             Pace(lambda _: self._look_for_deadlocks(reader), 40, 5_000),
@@ -100,6 +103,14 @@ class NodeHistory:
         ]
         self._events, self._readings = [], {}
         return events, gauges
+
+    def _look_for_new_processes(self, reader: _native.StateReader) -> None:
+        """Listing is dear. A number that changes all the time is left to the regular listing."""
+        count, (before, last) = self._latest.get("processes.count"), self._last_counts
+        self._last_counts = last, count
+        if count != self._listed_count and last in (before, count):
+            self._listed_count = count
+            reader.list_processes()
 
     def _look_for_growth(self, reader: _native.StateReader, credit_ns: int) -> None:
         """Spends its savings when memory jumps, so that the holder is found while it is there."""
