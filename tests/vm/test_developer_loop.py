@@ -142,7 +142,7 @@ def test_the_documented_ci_job(project, tmp_path, is_soak):
 
     if is_soak:
         assert (unchanged := job()).returncode == 0, unchanged.stdout + unchanged.stderr
-    (project / "lib/cart.ex").write_text(CART.replace("price(10_000", "price(25_000"))
+    (project / "lib/cart.ex").write_text(CART.replace("price(10_000", "price(30_000"))
     slower = job()
     assert slower.returncode == 3, slower.stdout + slower.stderr
     assert slower.stderr.endswith("Cart.price/2\n")

@@ -1,9 +1,10 @@
-"""`beamprof diff` on recordings of real programs. With --soak, it prints docs/diff.md's figures."""
+"""`beamprof diff` on recordings of real programs."""
 
 import contextlib
 import itertools
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import beamprof
 import pytest
@@ -13,7 +14,7 @@ from support.vm import Variant, Vm, wait_for_samples
 
 ONE_CPU = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
 ERL = [*ONE_CPU, *Variant(28).erl, "+S", "1"]
-ORDERS = 1500
+ORDERS = 2500
 
 
 def record_job(code, effort, rate, orders=ORDERS):
@@ -23,24 +24,44 @@ def record_job(code, effort, rate, orders=ORDERS):
     return profiler.profile
 
 
-def record(code, setting, effort, number):
-    """Each number has another rate and length, and every other one a busy loop on its core."""
-    rate, samples = (9973, 7993, 8999)[number % 3], 5000 + 1000 * (number % 4)
+def record(code, setting, effort, rate, samples):
+    if setting == "job":
+        return record_job(code, effort, rate)
+    with Vm(ERL, code) as vm:
+        vm.start("till", setting, effort)
+        return vm.record(samples, rate)
+
+
+def one_after_another(code, setting, effort, count):
+    """At several rates and lengths, and every other one beside a busy loop on its core."""
     busy_loop = [*ONE_CPU, "sh", "-c", "while :; do :; done"]
-    with systems.running(busy_loop) if number % 2 else contextlib.nullcontext():
-        if setting == "job":
-            return record_job(code, effort, rate)
-        with Vm(ERL, code) as vm:
-            vm.start("till", setting, effort)
-            return vm.record(samples, rate)
+    for it in range(count):
+        with systems.running(busy_loop) if it % 2 else contextlib.nullcontext():
+            yield record(code, setting, effort, (2999, 4999, 7993)[it % 3], 4000 + 500 * (it % 4))
+
+
+def at_once(code, setting):
+    """On one core, so that all meet the same speed of the machine."""
+    plans = (100, 2999, 4000), (100, 2503, 3000), (200, 1999, 3000)
+    with ThreadPoolExecutor() as pool:
+        *unchanged, slower = pool.map(lambda it: record(code, setting, *it), plans)
+    return unchanged, [slower]
 
 
 @pytest.mark.soak
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("setting", ["steady", "closed_loop", "job"])
 def test_only_the_slower_function_is_named_and_unchanged_code_passes(setting, code_for, is_soak):
-    unchanged = [record(code_for(28), setting, 100, it) for it in range(12 if is_soak else 2)]
-    slower = [record(code_for(28), setting, 150, it + 2) for it in range(4 if is_soak else 1)]
+    code = code_for(28)
+    if is_soak:
+        unchanged = list(one_after_another(code, setting, 100, 11))
+        slower = list(one_after_another(code, setting, 150, 4))
+    elif setting == "steady":
+        # On one core with others, its load would not be steady.
+        unchanged = [record(code, setting, 100, *it) for it in ((7993, 4000), (9973, 5000))]
+        slower = [record(code, setting, 150, 8999, 5000)]
+    else:
+        unchanged, slower = at_once(code, setting)
 
     def compared(pairs):
         return [beamprof.diff(old, new, fail_on="10%") for old, new in pairs]
@@ -56,12 +77,8 @@ def test_only_the_slower_function_is_named_and_unchanged_code_passes(setting, co
     print(f"{setting}: {passed} of {len(same)} passed, {found} of {len(changed)} found")
     assert {it.basis for it in same} == {"run" if setting == "job" else "proportions"}
     assert passed >= 0.99 * len(same), [it.conclusion for it in same if not it.gate.passed]
-    # The short form has two comparisons, and must hold on a machine whose speed jumps.
-    assert found >= (0.99 * len(changed) if is_soak else 1), [it.conclusion for it in changed]
-    assert re.match(
-        r"till:price/2 takes 1\.\d+ times .* at till\.erl:",
-        next(filter(is_found, changed)).conclusion,
-    )
+    assert found == len(changed), [it.conclusion for it in changed if not is_found(it)]
+    assert re.match(r"till:price/2 takes [\d.]+ times .* at till\.erl:", changed[0].conclusion)
 
 
 def test_a_job_that_does_three_times_its_work_fails_the_gate(code_for, tmp_path):

@@ -37,6 +37,8 @@ _CANDIDATES = 24
 _MOST_ROUNDS = 12
 _COST_OF_A_CHANGE = DEVIATIONS**2
 _CLEAR_LEAD = 3.0
+# A caller with more than this share always moves as its largest callees do.
+_MOST_OF_ALL = 0.7
 
 _Call = tuple[str, str]
 """A function, and its caller or nothing."""
@@ -213,7 +215,9 @@ class Yardstick:
             own = [] if call in self._parts else [vote.call[0]]
             for name in filter(None, own + self._calls.callers[call] if call else ()):
                 old, new = (it.get(("total", name), 0) for it in self._counts)
-                if not _moved_alike(vote, self._vote((name, ""), (old, new), ("total", name))):
+                caller = self._vote((name, ""), (old, new), ("total", name))
+                is_the_program = min(old / self._totals[0], new / self._totals[1]) > _MOST_OF_ALL
+                if is_the_program or not _moved_alike(vote, caller):
                     break
                 heads[vote.call] = name, ""
         sizes = Counter(heads.values())
