@@ -10,8 +10,8 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 from beamprof._agent.config.model import Config
 from beamprof._agent.exporters import otlp
@@ -24,6 +24,8 @@ from beamprof._model.profile import Profile, tables_of
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 30
 _LONGEST_RETRY_AFTER_SECONDS = 3600
+# After so many failures in a row the fault may be the part's, so the others get their turns.
+_PATIENCE = 3
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,15 +37,19 @@ class ExportStats:
     dropped: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class _Part:
     """Samples that are delivered by one call, and so are counted together."""
 
     samples: int
     send: Callable[[], object]
+    failures: int = 0
+    deliveries_at_failure: int = 0
+    is_set_aside: bool = False
+    """It failed before and after another was delivered, so it waits for all that are not."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Pending:
     """What is left of one interval's profile."""
 
@@ -65,7 +71,9 @@ class Delivery:
         self._reporter = Reporter()
         self._changed = threading.Condition()
         self._queue: deque[_Pending] = deque()
+        # It stays in the queue, but is not dropped from it.
         self._current: _Pending | None = None
+        self._deliveries = 0
         self._exported = self._dropped = self._unanswered = 0
         self._profiles = 0
         self._latest_lost = -1
@@ -78,7 +86,7 @@ class Delivery:
     @property
     def stats(self) -> ExportStats:
         with self._changed:
-            waiting = sum(it.samples for it in (self._current, *self._queue) if it is not None)
+            waiting = sum(it.samples for it in self._queue)
             return ExportStats(exported=self._exported, waiting=waiting, dropped=self._dropped)
 
     @property
@@ -127,37 +135,50 @@ class Delivery:
         log.error("%s dropped %s: %s", self._title, counts, reason)
 
     def _trim(self) -> None:
-        while len(self._queue) > self._config.queue_size:
-            oldest = self._queue.popleft()
+        while len(self._queue) - (self._current is not None) > self._config.queue_size:
+            oldest = next(it for it in self._queue if it is not self._current)
+            self._queue.remove(oldest)
             self._drop(oldest.number, oldest.samples, "its queue is full")
 
     def _run(self) -> None:
         failures = 0
-        while (pending := self._next()) is not None:
+        while (pending := self._next(failures)) is not None:
             error = self._attempt(functools.partial(self._send_one_part, pending))
-            self._settle(pending, error)
+            part = self._settle(pending, error)
             if error is None:
                 if failures:
                     self._reporter.forget()
                     log.info("%s works again", self._title)
                 failures = 0
             elif error.retry:
-                message = f"{self._title} will try again: {error}"
+                later = ", after the profiles that it does take" if part.is_set_aside else ""
+                message = f"{self._title} will try again{later}: {error}"
                 # A file's name or a request's id would make each message a new one.
                 self._reporter.report(message, logging.ERROR, kind=re.sub(r"\d+", "", message))
-                failures += 1
-                if not self._pause(failures, error.retry_after):
+                failures += not part.is_set_aside
+                if not self._pause(part, failures, error.retry_after):
                     break
         if error := self._attempt(getattr(self._exporter, "close", lambda: None)):
             log.error("%s failed to close: %s", self._title, error)
 
-    def _next(self) -> _Pending | None:
-        """None once there will be no more."""
+    def _next(self, failures: int) -> _Pending | None:
+        """The one whose first part is to be sent. None once there will be no more."""
         with self._changed:
-            if self._current is None:
-                self._changed.wait_for(lambda: self._queue or self._deadline < math.inf)
-                self._current = self._queue.popleft() if self._queue else None
-            return self._current if self._has_time_for_an_answer() else None
+            self._changed.wait_for(lambda: self._queue or self._deadline < math.inf)
+            if not self._queue or not self._has_time_for_an_answer():
+                return None
+            turn = next(self._turns(is_set_aside=False), None)
+            if turn is None or failures >= _PATIENCE:
+                turns = self._turns(is_set_aside=turn is None)
+                turn = min(turns, key=lambda it: (it[1].failures, it[1].samples))
+            self._current, part = turn
+            self._current.parts.remove(part)
+            self._current.parts.appendleft(part)
+            return self._current
+
+    def _turns(self, *, is_set_aside: bool) -> Iterator[tuple[_Pending, _Part]]:
+        every = ((pending, part) for pending in self._queue for part in pending.parts)
+        return (it for it in every if it[1].is_set_aside == is_set_aside)
 
     def _has_time_for_an_answer(self) -> bool:
         """A request whose answer we do not stay for can be counted neither way."""
@@ -193,45 +214,65 @@ class Delivery:
             return ExportError(describe(error))
         return None
 
-    def _settle(self, pending: _Pending, error: ExportError | None) -> None:
+    def _settle(self, pending: _Pending, error: ExportError | None) -> _Part:
         with self._changed:
             self._unanswered = 0
             failed = part = pending.parts.popleft()
             if error is not None and isinstance(error.unsent, Profile):
-                failed = self._whole(error.unsent)
+                rest = self._whole(error.unsent)
+                failed = replace(part, samples=rest.samples, send=rest.send)
             delivered = part.samples - (0 if error is None else failed.samples)
             self._exported += delivered
             if self._is_abandoned:
                 # The end of the flush counted them as dropped.
                 self._dropped -= delivered
-                return
-            if error is not None and error.retry:
-                pending.parts.appendleft(failed)
-                self._current = None
-                self._queue.appendleft(pending)
-                self._trim()
-                return
-            if error is not None:
+                return failed
+            if error is None:
+                self._deliveries += 1
+            elif error.retry:
+                self._put_back(pending, failed, error)
+            else:
                 self._drop(pending.number, failed.samples, str(error))
             if not pending.parts:
+                self._queue.remove(pending)
+            if not pending.parts or (error is not None and error.retry):
                 self._current = None
+                self._trim()
+            return failed
 
-    def _pause(self, failures: int, retry_after: float | None) -> bool:
+    def _put_back(self, pending: _Pending, part: _Part, error: ExportError) -> None:
+        if part.failures and part.deliveries_at_failure < self._deliveries:
+            part.is_set_aside = True
+        part.failures += 1
+        part.deliveries_at_failure = self._deliveries
+        # It gets as long as it would in a queue that did not move.
+        if part.is_set_aside and self._profiles - pending.number >= self._config.queue_size:
+            self._drop(pending.number, part.samples, f"it took later ones, but not these: {error}")
+        else:
+            pending.parts.appendleft(part)
+
+    def _pause(self, part: _Part, failures: int, retry_after: float | None) -> bool:
         """False if the time for the flush would be up before the next attempt."""
         now = time.monotonic()
+        failures = part.failures if part.is_set_aside else failures
         # With short intervals the queue is short too, and must not run over during a pause.
         longest = min(_LONGEST_BACKOFF_SECONDS, 3 * self._config.interval)
         backoff = min(_FIRST_BACKOFF_SECONDS * 2 ** min(failures - 1, 16), longest)
         backoff *= random.uniform(0.5, 1)
         asked = min(retry_after or 0, _LONGEST_RETRY_AFTER_SECONDS)
         with self._changed:
-            # A flush cuts our own backoff short, but not the wait that the receiver asked for.
-            if self._changed.wait_for(lambda: self._deadline < math.inf, max(asked, backoff)):
-                resume = now + max(asked, min(backoff, _FIRST_BACKOFF_SECONDS))
+            while True:
+                # Our own backoff can be cut short, but not the wait that the receiver asked for.
+                if part.is_set_aside and any(self._turns(is_set_aside=False)):
+                    backoff = 0
+                elif self._deadline < math.inf:
+                    backoff = min(backoff, _FIRST_BACKOFF_SECONDS)
+                resume = now + max(asked, backoff)
                 if resume >= self._deadline:
                     return False
-                self._changed.wait_for(lambda: self._is_abandoned, resume - time.monotonic())
-        return True
+                if resume <= time.monotonic():
+                    return True
+                self._changed.wait(resume - time.monotonic())
 
 
 def _size(profile: Profile) -> int:

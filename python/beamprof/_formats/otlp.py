@@ -22,7 +22,8 @@ _Attributes: TypeAlias = Mapping[str, str | int]
 _Samples: TypeAlias = dict[tuple[int, tuple[int, ...]], tuple[int, list[int]]]
 
 
-def encode(profile: Profile) -> bytes:
+def encode(profile: Profile, start_ns: int | None = None) -> bytes:
+    """With ``start_ns``, it is said to start then, and to end when it did."""
     from opentelemetry.proto.collector.profiles.v1development import profiles_service_pb2
 
     tables = tables_of(profile)
@@ -39,6 +40,7 @@ def encode(profile: Profile) -> bytes:
             entry.resource.attributes.add(key=key, value=_any_value(value))
         scope = entry.scope_profiles.add(scope={"name": "beamprof", "version": _native.VERSION})
         message = scope.profiles.add()
+        message.time_unix_nano = tables.start_ns if start_ns is None else start_ns
         _fill(message, dictionary, tables, samples)
         # The same for each attempt to send it, so that a receiver can tell a repeat.
         message.profile_id = hashlib.sha256(entry.SerializeToString()).digest()[:16]
@@ -74,9 +76,8 @@ def _fill(message: Any, dictionary: _Dictionary, tables: _native.Tables, samples
     message.period_type.type_strindex = dictionary.strings[tables.mode]
     message.period_type.unit_strindex = dictionary.strings[tables.unit]
     message.period = tables.period
-    message.time_unix_nano = first = tables.start_ns
-    message.duration_nano = tables.duration_ns
-    last = first + tables.duration_ns - 1
+    first, last = message.time_unix_nano, tables.start_ns + tables.duration_ns - 1
+    message.duration_nano = max(last + 1 - first, 0)
 
     # Timestamps alone are the one shape that both Pyroscope and devfiler count correctly. They
     # must lie within the duration, which leaves out gaps.

@@ -220,6 +220,14 @@ impl Tables {
         Self(py.detach(|| self.0.map_labels(|labels| labels.keeping(|it| it != key))))
     }
 
+    fn replace_labels(&self, pairs: Vec<(Bound<PyAny>, Bound<PyAny>)>) -> PyResult<Self> {
+        let pairs = (pairs.iter()).map(|(old, new)| Ok((labels_from(old)?, labels_from(new)?)));
+        let new: std::collections::HashMap<_, _> = pairs.collect::<PyResult<_>>()?;
+        Ok(Self(
+            self.0.map_labels(|it| new.get(it).unwrap_or(it).clone()),
+        ))
+    }
+
     fn map_resources(&self, py: Python, change: &Bound<PyAny>) -> PyResult<Self> {
         let change = |old: &_| labels_from(&change.call1((Texts::new(py).labels(old)?,))?);
         self.0.map_resources(change).map(Self)

@@ -74,8 +74,14 @@ class Config:
     otlp_timeout: float = _setting(
         10, values.duration(0.001), "TIME", "for the whole of each request"
     )
-    # gRPC servers stop at 4 MiB.
-    otlp_max_request_size: int = _setting(4 * 10**6, values.size, "SIZE", "before compression")
+    # Pyroscope stops at 2 MiB, in a form of its own that is larger.
+    otlp_max_request_size: int = _setting(10**6, values.size, "SIZE", "before compression")
+    otlp_max_label_sets: int = _setting(
+        1000,
+        values.whole_number(20, 1_000_000),
+        "N",
+        "for each VM; a backend keeps one series each",
+    )
     otlp_insecure: bool = _setting(
         False, values.boolean, "BOOL", "no TLS for a gRPC endpoint without a scheme"
     )

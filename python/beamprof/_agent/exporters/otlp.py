@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from beamprof._agent.config.model import Config
+from beamprof._agent.exporters.series import LabelSets
 from beamprof._agent.log import Reporter, log
 from beamprof._base.errors import ConfigError, ExportError
 from beamprof._formats import otlp
@@ -16,6 +18,8 @@ from beamprof._native import Tables
 
 # Pyroscope refuses a profile with more.
 _MAX_DISTINCT_SAMPLES = 16_000
+# It also keeps only one profile for a label set and a time, so a VM's parts start this far apart.
+_PART_STEP_NS = 10**6
 _MAX_MESSAGE_CHARACTERS = 500
 
 
@@ -28,6 +32,7 @@ class _Transport(Protocol):
 
 class Request(NamedTuple):
     profile: Profile
+    start_ns: int
     content: bytes
 
 
@@ -42,10 +47,12 @@ class OtlpExporter:
 
     def __init__(self, config: Config) -> None:
         self._client = Client(config)
+        # A retry must not change a request. By the id of each failed profile, while that lives.
+        self._left: dict[int, list[Request]] = {}
 
     def export(self, profile: Profile) -> None:
         """A part that is refused does not hold back the others. One that is rejected is logged."""
-        requests = list(self._client.requests(profile))
+        requests = self._left.get(id(profile)) or list(self._client.requests(profile))
         failure, unsent = None, []
         for place, request in enumerate(requests):
             try:
@@ -59,13 +66,26 @@ class OtlpExporter:
                     break
         if failure is not None:
             if len(unsent) < len(requests):
-                samples = tuple(sample for it in unsent for sample in it.profile.samples)
-                counters = replace(profile.counters, samples=sum(it.count for it in samples))
-                failure.unsent = replace(profile, samples=samples, counters=counters)
+                failure.unsent = profile = _rest_of(profile, requests, unsent)
+            if id(profile) not in self._left:
+                self._left[id(profile)] = unsent
+                weakref.finalize(profile, self._left.pop, id(profile))
             raise failure
 
     def close(self) -> None:
         self._client.close()
+
+
+def _rest_of(profile: Profile, requests: list[Request], unsent: list[Request]) -> Profile:
+    """It starts before the parts that were sent, in case it is split anew."""
+    samples = tuple(sample for it in unsent for sample in it.profile.samples)
+    counters = replace(profile.counters, samples=sum(it.count for it in samples))
+    left = set(map(id, unsent))
+    start_ns = max(min(it.start_ns for it in requests if id(it) not in left) - _PART_STEP_NS, 0)
+    duration_ns = profile.start_ns + profile.duration_ns - start_ns
+    return replace(
+        profile, samples=samples, counters=counters, start_ns=start_ns, duration_ns=duration_ns
+    )
 
 
 def client_of(exporter: object) -> Client | None:
@@ -79,6 +99,7 @@ def client_of(exporter: object) -> Client | None:
 class Client:
     def __init__(self, config: Config) -> None:
         self._max_size = config.otlp_max_request_size
+        self._label_sets = LabelSets(config.otlp_max_label_sets)
         self._rejected = 0
         self._reporter = Reporter()
         # Also the token alone, without a scheme such as "Bearer" before it.
@@ -91,7 +112,7 @@ class Client:
     def requests(self, profile: Profile) -> Iterator[Request]:
         """Each is of one VM, as a receiver says how many profiles it rejects, but not which."""
         for tables in tables_of(profile).by_resource():
-            yield from self._requests(tables)
+            yield from self._split(self._label_sets.bounded(tables))
 
     def send(self, request: bytes) -> None:
         self._read(self._transport.send(request))
@@ -115,23 +136,28 @@ class Client:
             ) from None
         return GrpcTransport(endpoint, config, self._quote)
 
-    def _requests(self, tables: Tables) -> Iterator[Request]:
-        if not tables.total:
-            return
-        pieces = math.ceil(len(tables) / _MAX_DISTINCT_SAMPLES)
-        if pieces == 1:
-            profile = profile_of(tables)
-            request = otlp.encode(profile)
-            pieces = math.ceil(len(request) / self._max_size)
-            if pieces > 1 and len(tables) == 1:
-                tables = tables_of(replace(profile, samples=_halves(profile.samples[0])))
-            # A stack that is too large by itself is left for the receiver to judge.
-            if pieces == 1 or len(tables) == 1:
-                yield Request(profile, request)
-                return
-        rows, step = list(range(len(tables))), math.ceil(len(tables) / pieces)
-        for start in rows[::step]:
-            yield from self._requests(tables.take(rows[start : start + step]))
+    def _split(self, whole: Tables) -> Iterator[Request]:
+        left, shift = [whole], 0
+        while left:
+            tables = left.pop()
+            if not tables.total:
+                continue
+            pieces = math.ceil(len(tables) / _MAX_DISTINCT_SAMPLES)
+            if pieces == 1:
+                # Earlier, so that its samples stay within it. A made-up profile can start at 0.
+                start_ns = whole.start_ns + (-shift if shift <= whole.start_ns else shift)
+                profile = profile_of(tables)
+                request = otlp.encode(profile, start_ns)
+                pieces = math.ceil(len(request) / self._max_size)
+                if pieces > 1 and len(tables) == 1:
+                    tables = tables_of(replace(profile, samples=_halves(profile.samples[0])))
+                # A stack that is too large by itself is left for the receiver to judge.
+                if pieces == 1 or len(tables) == 1:
+                    yield Request(profile, start_ns, request)
+                    shift += _PART_STEP_NS
+                    continue
+            rows, step = list(range(len(tables))), math.ceil(len(tables) / pieces)
+            left += [tables.take(rows[it : it + step]) for it in reversed(rows[::step])]
 
     def _read(self, response: bytes) -> None:
         from google.protobuf.message import DecodeError
