@@ -17,6 +17,9 @@ spec:
       enableServiceLinks: false
       nodeSelector:
         kubernetes.io/os: linux
+      # VMs also run on nodes that are tainted to keep them for one team or service.
+      tolerations:
+        - operator: Exists
       containers:
         - name: agent
           # Build it with the Dockerfile beside this file, and push it to a registry of yours.
@@ -39,7 +42,16 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, SYSLOG]
+              add:
+                - BPF
+                - PERFMON
+                - SYS_PTRACE
+                - DAC_READ_SEARCH
+                - SYSLOG
+                # Only where kernel.perf_event_paranoid is above 2, as on Debian and Ubuntu.
+                - SYS_ADMIN
+                # Only on Linux 5.10, which counts eBPF maps as locked memory.
+                - SYS_RESOURCE
             # The default profiles can forbid perf_event_open, and reading unconfined processes.
             seccompProfile:
               type: Unconfined

@@ -43,7 +43,10 @@ def test_the_daemonset_fits_the_schema_and_has_the_units_capabilities(monkeypatc
     kubernetes_validate.validate(manifest, kubernetes_validate.latest_version(), strict=True)
     (container,) = manifest["spec"]["template"]["spec"]["containers"]
     added = container["securityContext"]["capabilities"]["add"]
-    assert [f"CAP_{name}" for name in added] == unit_setting("AmbientCapabilities")
+    # A pod has nothing like the unit's LimitMEMLOCK.
+    wanted = [*unit_setting("AmbientCapabilities"), "CAP_SYS_RESOURCE"]
+    assert [f"CAP_{name}" for name in added] == wanted
+    assert manifest["spec"]["template"]["spec"]["tolerations"] == [{"operator": "Exists"}]
     for variable in container["env"]:
         monkeypatch.setenv(variable["name"], variable.get("value", "node-1"))
     config = beamprof.Config.load()

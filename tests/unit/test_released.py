@@ -14,13 +14,16 @@ import pytest
 PROGRAMS = sorted(Path(__file__).with_name("released").glob("[a-z]*.py"))
 RESULTS = Path(__file__).parents[1] / "fixtures/released"
 
+_TOO_LARGE = "Pyroscope never takes a request of 4 MB"
 # Results that were wrong, by program and title. Each is to differ, and has a test of its own.
 CORRECTED = {
     "command_line": {
         f"diff, {kind}paragraph {number}": "it judged by time per second, and with too few samples"
         for kind in ("", "native, ")
         for number in range(4)
-    }
+    },
+    "agent": {"defaults, otlp_max_request_size": _TOO_LARGE},
+    "interface": {"Config(otlp_max_request_size)": _TOO_LARGE},
 }
 
 

@@ -5,7 +5,6 @@ import pytest
 from support.agents import Keep, quick_config, times_of
 from support.pyroscope import Pyroscope, span_of
 from support.receivers import Answer
-from support.vm import wait_until
 
 pytest_plugins = ["support.agent_fixtures"]
 pytestmark = pytest.mark.usefixtures("no_settings")
@@ -19,17 +18,13 @@ NAMES = """[
 def test_it_ends_with_exactly_the_samples_that_were_taken(shop):
     shop.eval(f"length({NAMES})")
     keep = Keep()
-    with Pyroscope(burst=8000) as mock:
+    with Pyroscope(burst=4000) as mock:
         mock.answers += [Answer(), Answer(503)]
-        limits = {"otlp_max_request_size": "6kB", "otlp_max_label_sets": 30, "flush_timeout": 60}
-        config = quick_config(shop, otlp_endpoint=mock.endpoint, queue_size=1000, **limits)
-
-        def has_split_a_profile():
-            ends = [span_of(call.request)[1] for call in mock.calls[2:]]
-            return len(ends) - len(set(ends)) >= 3
-
+        limits = {"otlp_max_request_size": "3kB", "otlp_max_label_sets": 30, "flush_timeout": 60}
+        config = quick_config(shop, otlp_endpoint=mock.endpoint, interval="1h", **limits)
         with beamprof.Agent(config, [keep]) as agent:
-            wait_until(lambda: has_split_a_profile() and len(keep.times) >= 400)
+            shop.await_cpu(2)
+    assert len({span_of(call.request) for call in mock.calls}) >= 3
     rows = mock.rows()
     assert times_of(rows) == keep.times
     assert agent.stats["otlp"] == beamprof.ExportStats(

@@ -9,6 +9,7 @@ use crate::tools;
 
 /// A mirror's index of testing expires within a week. Its signature is still checked.
 const TESTING: &str = "forky";
+const ARCHIVE: &str = "system.tar";
 
 pub fn unpack(sh: &Shell, name: &str, suite: &str, cpu: &str, packages: &str) -> Result<PathBuf> {
     tools::cached(sh, &format!("{name}-{suite}-{cpu}"), |directory| {
@@ -23,6 +24,20 @@ pub fn unpack(sh: &Shell, name: &str, suite: &str, cpu: &str, packages: &str) ->
             .arg(mirror)
             .run()?)
     })
+}
+
+/// An archive of a system for this machine's CPU, with its packages' scripts run.
+pub fn install(sh: &Shell, name: &str, suite: &str, packages: &str) -> Result<PathBuf> {
+    let directory = tools::cached(sh, &format!("{name}-{suite}"), |directory| {
+        tools::need_programs(sh, &[("mmdebstrap", "mmdebstrap")])?;
+        let (mirror, archive) = (mirror(sh)?, sh.create_dir(directory)?.join(ARCHIVE));
+        Ok(tools::as_root(sh, "mmdebstrap")?
+            .args(["--quiet", "--variant=minbase", "--include", packages, suite])
+            .arg(archive)
+            .arg(mirror)
+            .run()?)
+    })?;
+    Ok(directory.join(ARCHIVE))
 }
 
 /// The one that this machine's apt uses.

@@ -8,6 +8,10 @@ use xshell::{Shell, cmd};
 
 use crate::{debian, erlang, tools};
 
+pub const SERVICE: &str = "guest.service";
+/// The guest has neither udev nor modules, and on a busy host it can be very slow.
+const FOR_SYSTEMD: &str = "systemd.getty_auto=no systemd.mask=systemd-modules-load.service \
+    systemd.default_timeout_start_sec=600";
 const SUCCEEDED: &str = "the guest's command succeeded";
 const SYSTEM_PACKAGES: &str = "busybox-static,coreutils,dash,erlang-base,erlang-crypto,python3,sed";
 
@@ -65,18 +69,38 @@ pub const GUESTS: [Guest; 6] = [
     Guest::new("arm64-6.12", &AARCH64, LINUX_6_12, OTP_27),
 ];
 
+pub fn named(name: &str) -> Result<&'static Guest> {
+    let known = GUESTS.map(|guest| guest.name).join(", ");
+    (GUESTS.iter().find(|guest| guest.name == name))
+        .with_context(|| format!("there is no guest {name}. Choose from {known}"))
+}
+
+/// The unit that runs `command` in `/guest`, on a disk for [`Guest::machine_on`].
+pub fn service(command: &str) -> String {
+    format!(
+        "[Unit]\n\
+         SuccessAction=poweroff-force\n\
+         FailureAction=poweroff-force\n\
+         [Service]\n\
+         WorkingDirectory=/guest\n\
+         Environment=PYTHONPATH=/guest/packages PYTHONUNBUFFERED=1\n\
+         StandardOutput=tty\n\
+         ExecStart=sh -c '{command} && echo \"$$0\"' \"{SUCCEEDED}\"\n"
+    )
+}
+
 /// A guest that is ready to boot.
 pub struct Machine {
     name: &'static str,
     qemu: Command,
-    archive: PathBuf,
+    archive: Option<PathBuf>,
 }
 
 impl Machine {
     /// Gives what the console showed.
     pub fn run(mut self) -> Result<String> {
         let output = self.qemu.stdin(Stdio::null()).output()?;
-        std::fs::remove_file(self.archive)?;
+        self.archive.map(std::fs::remove_file).transpose()?;
         let shown =
             String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).replace('\r', "");
         ensure!(
@@ -127,27 +151,49 @@ impl Guest {
 
     /// A machine that will run `command` in `/guest`.
     pub fn machine(&self, sh: &Shell, command: &str) -> Result<Machine> {
+        tools::need_programs(sh, &[("cpio", "cpio")])?;
+        let archive = self.initial_file_system(sh, command)?;
+        let mut machine = self.booting(sh, "maxcpus=1")?;
+        machine.qemu.arg("-initrd").arg(&archive);
+        machine.archive = Some(archive);
+        Ok(machine)
+    }
+
+    /// A machine whose systemd will start [`SERVICE`] from `disk`, which stays as it is.
+    pub fn machine_on(&self, sh: &Shell, disk: &Path) -> Result<Machine> {
+        // Debian's cloud kernels need no module for NVMe.
+        let options =
+            format!("root=/dev/nvme0n1 rootwait rw systemd.wants={SERVICE} {FOR_SYSTEMD}");
+        let mut machine = self.booting(sh, &options)?;
+        let file = disk.display().to_string().replace(',', ",,");
+        let drive = format!("file={file},format=raw,if=none,id=root,snapshot=on");
+        (machine.qemu).args(["-drive", &drive, "-device", "nvme,drive=root,serial=root"]);
+        Ok(machine)
+    }
+
+    fn booting(&self, sh: &Shell, options: &str) -> Result<Machine> {
         let qemu = format!("qemu-system-{}", self.cpu.name);
-        tools::need_programs(sh, &[(&qemu, self.cpu.qemu_package), ("cpio", "cpio")])?;
-        let (kernel, archive) = (self.kernel(sh)?, self.initial_file_system(sh, command)?);
+        tools::need_programs(sh, &[(&qemu, self.cpu.qemu_package)])?;
+        let kernel = self.kernel(sh)?;
+        sh.create_dir(self.work())?;
+        let log = self.work().join("console.log");
         let (machine, console) = (self.cpu.machine.split(' '), self.cpu.console);
-        let options = format!("console={console} quiet panic=-1 mitigations=off maxcpus=1");
+        let options = format!("console={console} quiet panic=-1 mitigations=off {options}");
         let qemu = cmd!(
             sh,
             "timeout 1800 {qemu} {machine...} -accel tcg -smp 2 -m 3G -nic none"
         )
-        .args("-no-reboot -display none -serial stdio -monitor none".split(' '))
+        .args("-no-reboot -display none -serial chardev:console -monitor none".split(' '))
         .args([
-            Path::new("-kernel"),
-            &kernel,
-            Path::new("-initrd"),
-            &archive,
+            "-chardev",
+            &format!("stdio,id=console,logfile={}", log.display()),
         ])
+        .args([Path::new("-kernel"), &kernel])
         .args(["-append", &options]);
         Ok(Machine {
             name: self.name,
             qemu: qemu.into(),
-            archive,
+            archive: None,
         })
     }
 

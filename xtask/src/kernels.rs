@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::guest::{AARCH64, GUESTS, Guest};
+use crate::guest::{AARCH64, GUESTS, Guest, named};
 use crate::{python, wheels};
 
 const THOROUGH: &str = "--thorough";
@@ -42,30 +42,29 @@ pub fn test(sh: &Shell, arguments: &[&str]) -> Result<()> {
     Ok(())
 }
 
-fn named(name: &str) -> Result<&'static Guest> {
-    let known = GUESTS.map(|guest| guest.name).join(", ");
-    (GUESTS.iter().find(|guest| guest.name == name))
-        .with_context(|| format!("there is no guest {name}. Choose from {known}"))
+/// pip's options for the wheels that run in `guest`.
+pub fn platforms(guest: &Guest) -> Vec<String> {
+    let cpu = guest.cpu.name;
+    // The oldest guest has the C library of Debian 12.
+    let platforms = (17..=36).map(|minor| format!("--platform=manylinux_2_{minor}_{cpu}"));
+    let older = format!("--platform=manylinux2014_{cpu}");
+    platforms
+        .chain([older, "--only-binary=:all:".into()])
+        .collect()
 }
 
 fn install_wheel(sh: &Shell, python: &Path, guest: &Guest, into: &Path) -> Result<()> {
-    let cpu = guest.cpu.name;
-    let wheel = if cpu == AARCH64.name {
+    let wheel = if guest.cpu.name == AARCH64.name {
         wheels::build(sh, wheels::AARCH64)?
     } else {
         python::build_wheel(sh)?
     };
-    // The oldest guest has the C library of Debian 12.
-    let platforms = (17..=36).map(|minor| format!("--platform=manylinux_2_{minor}_{cpu}"));
-    let older = format!("--platform=manylinux2014_{cpu}");
-    Ok(cmd!(
-        sh,
-        "{python} -m pip install --quiet --only-binary=:all: {platforms...} {older}"
-    )
-    .arg("--target")
-    .args([into, &wheel, Path::new("pytest")])
-    .quiet()
-    .run()?)
+    let platforms = platforms(guest);
+    Ok(cmd!(sh, "{python} -m pip install --quiet {platforms...}")
+        .arg("--target")
+        .args([into, &wheel, Path::new("pytest")])
+        .quiet()
+        .run()?)
 }
 
 /// Adds a snapshot of each aarch64 guest's VM to `directory`.

@@ -5,6 +5,7 @@ mod checks;
 mod collector;
 mod debian;
 mod demo;
+mod deployments;
 mod ebpf;
 mod erlang;
 mod guest;
@@ -30,6 +31,8 @@ usage: cargo xtask COMMAND
                          release and on Debian's build, or on those that are named
   test-kernels [--thorough] [GUEST...]
                          profile VMs on older kernels and on arm64, under QEMU
+  test-deployments [GUEST...]
+                         start the example unit and container in Debian, under QEMU
   soak                   the long forms of the robustness tests, and a fuzz run
   bench [NAME...]        measure what profiling costs, beside perf
   wheels                 build the wheels for all platforms, and the sdist, into dist/
@@ -47,6 +50,7 @@ fn main() -> ExitCode {
         ["test", ref pytest_arguments @ ..] => in_checkout(|sh| checks::test(sh, pytest_arguments)),
         ["test-matrix", ref builds @ ..] => in_checkout(|sh| checks::matrix(sh, builds)),
         ["test-kernels", ref guests @ ..] => in_checkout(|sh| kernels::test(sh, guests)),
+        ["test-deployments", ref guests @ ..] => in_checkout(|sh| deployments::test(sh, guests)),
         ["soak"] => in_checkout(checks::soak),
         ["bench", ref names @ ..] => in_checkout(|sh| checks::bench(sh, names)),
         ["wheels"] => in_checkout(wheels::build_all),

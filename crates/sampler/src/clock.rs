@@ -60,6 +60,7 @@ pub(crate) fn start(
         Err(source) if source.kind() == io::ErrorKind::PermissionDenied => Err(Error::Refused {
             action: "open a perf event",
             source,
+            cure: crate::privileges::cure_for_perf_events(),
         }),
         Err(source) => Err(Error::Clock { cpu, source }),
     }

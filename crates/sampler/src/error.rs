@@ -3,7 +3,7 @@ use std::io;
 use aya::programs::ProgramError;
 use beamprof_unwind::kernel::{MAX_SCHEDULERS, MAX_VMS};
 
-use crate::MAX_RATE;
+use crate::{MAX_RATE, privileges};
 
 /// Words of the lines with which the verifier ends every log.
 const STATISTICS: [&str; 4] = [
@@ -20,14 +20,11 @@ pub enum Error {
          or grant it CAP_BPF, CAP_PERFMON, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
     )]
     MissingCapability(String),
-    #[error(
-        "the kernel refused to {action}: {source}. In a container, run outside any user namespace and \
-         let the seccomp profile allow bpf and perf_event_open; on Debian, set kernel.perf_event_paranoid \
-         to 2 or grant CAP_SYS_ADMIN; on Linux 5.10, raise `ulimit -l`"
-    )]
+    #[error("the kernel refused to {action}: {source}. {cure}")]
     Refused {
         action: &'static str,
         source: io::Error,
+        cure: String,
     },
     #[error("the rate must be between 1 and {MAX_RATE} Hz, not {0}")]
     Rate(u32),
@@ -82,6 +79,7 @@ impl Error {
             Some(libc::EPERM) => Self::Refused {
                 action: "load the eBPF program",
                 source: io::Error::from_raw_os_error(libc::EPERM),
+                cure: privileges::cure_for_loading(),
             },
             _ => Self::Load(cause.to_string()),
         }
