@@ -1,7 +1,7 @@
 %% Processes that wait for others. Each planted one is registered under the name of its case.
 -module(waits).
 -export([local/0, remote/1, flood/2, ring/2, in_turn/0, bottleneck/2, long_poll/1, requests/0]).
--export([starting_child/0, crowd/1, pester/1, spin/1, take_all_schedulers/0]).
+-export([starting_child/0, pester/1, spin/1, take_all_schedulers/0]).
 -export([init/1, handle_call/3, handle_cast/2, handle_info/2]).
 
 %% Each case with whom it waits for, which is null for none.
@@ -159,8 +159,6 @@ take_all_schedulers() ->
     timer:sleep(infinity).
 
 spin(Count) -> [spawn_opt(fun Loop() -> Loop() end, [{scheduler, 1}]) || _ <- lists:seq(1, Count)], ok.
-
-crowd(Count) -> callers(deaf(), Count), ok.
 
 callers(Server, Count) ->
     Pids = [spawn(gen_server, call, [Server, later, infinity]) || _ <- lists:seq(1, Count)],
