@@ -1,8 +1,7 @@
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, PerCpuArray, RingBuf};
 use beamprof_unwind::kernel::{
-    KernelLayout, MAX_ROWS, MAX_RULES, MAX_SCHEDULERS, MAX_VMS, ROWS_PER_BLOCK, RowBlock,
-    SchedulerKey, Vm, VmKey,
+    KernelLayout, MAX_RULES, MAX_VMS, RowBlock, SchedulerKey, Vm, VmKey,
 };
 use beamprof_unwind::{Rule, Scheduler, Unwinder};
 
@@ -12,12 +11,11 @@ use crate::task::{LastTask, SavedRegisters};
 pub static KERNEL_LAYOUT: Array<KernelLayout> = Array::with_max_entries(1, 0);
 #[map]
 pub static VMS: HashMap<VmKey, Vm> = HashMap::with_max_entries(MAX_VMS, 0);
-/// Each has two keys.
+/// The loader sets the size of this and the next.
 #[map]
-pub static SCHEDULERS: HashMap<SchedulerKey, Scheduler> =
-    HashMap::with_max_entries(2 * MAX_SCHEDULERS, 0);
+pub static SCHEDULERS: HashMap<SchedulerKey, Scheduler> = HashMap::with_max_entries(1, 0);
 #[map]
-pub static ROWS: Array<RowBlock> = Array::with_max_entries(MAX_ROWS / ROWS_PER_BLOCK, 0);
+pub static ROWS: Array<RowBlock> = Array::with_max_entries(1, 0);
 #[map]
 pub static RULES: Array<Rule> = Array::with_max_entries(MAX_RULES, 0);
 /// The loader sets the size.

@@ -84,5 +84,7 @@ global_steps! {
     identify_process: |state| state.unwinder.identify_process(&UserMemory);
     read_ancestors: |state| state.unwinder.read_ancestors(&UserMemory);
     copy_label: |state| state.unwinder.copy_label(&UserMemory);
+    find_context: |state| state.unwinder.find_context(&UserMemory);
+    search_context: |state| state.unwinder.search_context(&UserMemory);
     scan_stack: |state| state.unwinder.scan_stack(&UserMemory);
 }

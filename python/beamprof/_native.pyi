@@ -1,5 +1,4 @@
 from collections.abc import Callable, Mapping
-from datetime import timedelta
 from os import PathLike
 from typing import Any, Literal, TypeAlias, TypedDict, final, type_check_only
 
@@ -142,6 +141,7 @@ class Tables:
         process: list[str] | None = None,
         activity: list[str] | None = None,
         function: list[str] | None = None,
+        trace: list[str] | None = None,
         has_erlang_frame: bool | None = None,
         is_vms_own: bool | None = None,
     ) -> Tables: ...
@@ -226,7 +226,8 @@ class Preparation:
         mode: str,
         sampler: str,
         starts_target: bool,
-        stall_threshold: timedelta,
+        stall_threshold: float,
+        spans: bool,
     ) -> Preparation: ...
     def attach(self, pid: int) -> None: ...
     def follow(self, ancestor: int | None) -> None: ...

@@ -23,6 +23,7 @@ BENCHMARKS = {
     "target-compile": target_cost.on_a_compile_job,
     "target-rabbitmq": target_cost.on_rabbitmq,
     "per-sample": per_sample.run,
+    "per-sample-release": per_sample.beside_the_release,
     "own-cpu": own_cost.cpu,
     "agent-cpu": own_cost.agent_cpu,
     "memory": own_cost.memory,

@@ -1,11 +1,8 @@
 """What the profiler itself uses."""
 
-import contextlib
-import ctypes
 import itertools
 import os
 import signal
-import subprocess
 import time
 from pathlib import Path
 
@@ -14,20 +11,21 @@ from support import cli, otlp, proc
 from support.receivers import HttpMock
 
 from benchmarks import released
-from benchmarks.bench import ROUNDS, sampling, show
+from benchmarks.bench import sampling, show
 
 WINDOW = 10
 DEBUG_FILES = Path("/usr/lib/debug")
-CLONE_NEWNS = 0x20000
 
 
-def _agent_arguments(pid, receiver, rate):
-    delivery = ["--interval", f"{WINDOW}s", "--otlp-endpoint", receiver.endpoint]
-    return ["agent", "--pid", pid, "--rate", rate, *delivery]
+BUILDS = {"this build": cli.start, released.COMMIT: released.start}
 
 
-def _agent(pid, receiver, rate=99):
-    return sampling(cli.start(*_agent_arguments(pid, receiver, rate)))
+def _agent(pid, *delivery, rate=99, start=cli.start):
+    return sampling(start("agent", "--pid", pid, "--rate", rate, "--interval", WINDOW, *delivery))
+
+
+def _over_http(receiver):
+    return "--otlp-endpoint", receiver.endpoint
 
 
 def _show_shares(name, pid, profilers):
@@ -42,6 +40,7 @@ def _show_shares(name, pid, profilers):
         shares = [100 * it[column] / it[0] for it in windows]
         show(f"{name}: {command}, of the target's, first 50 s", shares[:5], "%")
         show(f"{name}: {command}, of the target's, later", shares[5:], "%")
+    return windows
 
 
 def cpu(bench):
@@ -49,7 +48,8 @@ def cpu(bench):
         with workload() as pid, HttpMock() as receiver:
             with bench.record("--pid", pid) as record:
                 _show_shares(name, pid, {"record": record})
-            with _agent(pid, receiver) as agent, _agent(pid, receiver, rate=19) as slow_agent:
+            http = _over_http(receiver)
+            with _agent(pid, *http) as agent, _agent(pid, *http, rate=19) as slow_agent:
                 _show_shares(name, pid, {"agent": agent, "agent at 19 Hz": slow_agent})
 
     with bench.vm("+sbwt", "none") as idle, bench.record("--pid", idle.pid) as record:
@@ -62,10 +62,10 @@ def cpu(bench):
 def agent_cpu(bench):
     """Beside the released commit's agent, on the same VM at the same time."""
     with bench.compiling() as pid, HttpMock() as receiver:
-        command = released.command(*_agent_arguments(pid, receiver, 99))
-        theirs = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-        with sampling(theirs), _agent(pid, receiver) as agent:
-            _show_shares("compile job", pid, {"agent": agent, released.COMMIT: theirs})
+        http = _over_http(receiver)
+        with _agent(pid, *http, start=released.start) as theirs, _agent(pid, *http) as agent:
+            windows = _show_shares("compile job", pid, {"agent": agent, released.COMMIT: theirs})
+    show("compile job: their ratio, later", [it[1] / it[2] for it in windows[5:]], "x")
 
 
 def peak_megabytes_and_cpu_seconds(profiler):
@@ -83,52 +83,41 @@ def peak_megabytes_and_cpu_seconds(profiler):
 
 
 def memory(bench):
-    def measure(name, workload, rounds):
-        peaks = {"record": [], "agent": []}
-        with workload() as pid, HttpMock() as receiver:
-            for _ in range(rounds):
-                with bench.record("--pid", pid) as record, _agent(pid, receiver) as agent:
-                    time.sleep(2 * WINDOW + 1)
-                    maps = proc.map_megabytes(record.pid)
-                    peaks["record"].append(peak_megabytes_and_cpu_seconds(record)[0])
-                    peaks["agent"].append(peak_megabytes_and_cpu_seconds(agent)[0])
-        for command, megabytes in peaks.items():
-            show(f"{name}: peak memory of {command}", megabytes, " MB", 1)
-        show(f"{name}: eBPF maps", [maps], " MB", 1)
-
-    with _without_debug_files():
-        for name, workload in bench.workloads():
-            measure(name, workload, rounds=3)
-    if any(DEBUG_FILES.glob(".build-id/*")):
-        measure("RabbitMQ, with debug files", bench.loaded_broker, rounds=1)
+    assert any(DEBUG_FILES.glob(".build-id/*")), "install libc6-dbg"
+    with bench.compiling() as pid, HttpMock() as receiver:
+        rounds = {build: [] for build in BUILDS}
+        for _, (build, start) in itertools.product(range(3), BUILDS.items()):
+            rounds[build].append(_peaks(bench, pid, receiver, start))
+    for build, peaks in rounds.items():
+        for what in peaks[0]:
+            show(f"{build}: {what}", [it[what] for it in peaks], " MB", 1)
 
 
-@contextlib.contextmanager
-def _without_debug_files():
-    """In a mount namespace of this process's own."""
-    if not DEBUG_FILES.exists():
-        yield
-        return
-    assert ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0
-    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
-    subprocess.run(["mount", "-t", "tmpfs", "none", DEBUG_FILES], check=True)
-    try:
-        yield
-    finally:
-        subprocess.run(["umount", DEBUG_FILES], check=True)
+def _peaks(bench, pid, receiver, start):
+    with (
+        sampling(start("record", "--pid", pid, "-o", bench.scratch() / "cpu.pb.gz")) as record,
+        _agent(pid, "--output-dir", bench.scratch(), start=start) as to_directory,
+        _agent(pid, *_over_http(receiver), start=start) as over_http,
+    ):
+        time.sleep(2 * WINDOW + 1)
+        maps = proc.map_megabytes(record.pid)
+        all_three = {"record": record, "agent, to files": to_directory, "agent, HTTP": over_http}
+        peaks = {name: peak_megabytes_and_cpu_seconds(it)[0] for name, it in all_three.items()}
+    return {**peaks, "eBPF maps": maps}
 
 
 def start(bench):
-    def seconds_to_first_sample(pid):
+    def seconds_to_first_sample(pid, start):
         output, started = bench.scratch() / "cpu.otlp.pb", time.time_ns()
-        assert cli.run("record", "--pid", pid, "-d", 1, "-o", output).returncode == 0
+        assert cli.finish(start("record", "--pid", pid, "-d", 0.3, "-o", output)).returncode == 0
         rows = otlp.rows(otlp.Request.FromString(output.read_bytes()))
         return (min(moment for row in rows for moment in row.times) - started) / 1e9
 
-    for name, workload in bench.workloads():
-        with workload() as pid:
-            times = [seconds_to_first_sample(pid) for _ in range(ROUNDS)]
-        show(f"{name}: from the command's start to its first sample", times, " s")
+    with bench.compiling() as pid:
+        rounds = [[seconds_to_first_sample(pid, it) for it in BUILDS.values()] for _ in range(15)]
+    for place, build in enumerate(BUILDS):
+        show(f"{build}: from its start to the first sample", [it[place] for it in rounds], " s")
+    show("their ratio", [ours / theirs for ours, theirs in rounds], "x")
 
 
 def lost(bench):

@@ -31,3 +31,8 @@ def python():
 def command(*arguments):
     """Isolated, so that it cannot import this checkout's package."""
     return [str(it) for it in (python(), "-I", "-m", "beamprof", *arguments)]
+
+
+def start(*arguments):
+    pipes = dict.fromkeys(["stdout", "stderr"], subprocess.PIPE)
+    return subprocess.Popen(command(*arguments), text=True, **pipes)

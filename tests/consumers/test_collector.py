@@ -2,12 +2,14 @@
 
 import re
 import socket
+from collections import Counter
 
 import beamprof
 import pytest
 from support import cli
 from support.agents import Keep, quick_config, times_of
 from support.builds import line_of
+from support.otlp import Request, assert_conforms
 from support.receivers import Certificates, Collector, reserved_port
 from support.stacks import count
 from support.vm import wait_until
@@ -109,3 +111,31 @@ def test_after_an_outage_every_sample_arrives_once(protocol, new_collector, shop
         exported=count(keep.samples), waiting=0, dropped=0
     )
     assert "exporter 'otlp' will try again" in caplog.text
+
+
+def test_spans_reach_it_as_links(protocol, new_collector, new_vm, tmp_path):
+    collector, vm = new_collector(), new_vm()
+    vm.start("spans", "serve", "'1.5'")
+    delivery = ["--otlp-endpoint", collector.endpoint(protocol), "--otlp-protocol", protocol]
+    options = ["--spans", "--rate", 999, "--interval", "300ms", "--output-dir", tmp_path / "files"]
+    agent = cli.start("agent", "--pid", vm.pid, *delivery, *options)
+    try:
+        wait_until(lambda: agent.poll() is not None or count(collector.rows()) >= 500)
+    finally:
+        agent.terminate()
+        result = cli.finish(agent)
+    collector.stop()
+    assert result.returncode == 0, result.stderr
+
+    saved = beamprof.Profile.merge(map(beamprof.Profile.load, tmp_path.glob("files/*.pb.gz")))
+    taken, received = Counter(), Counter()
+    for it in saved.samples:
+        taken[it.labels.get("trace_id", ""), it.labels.get("span_id", "")] += it.count
+    for row in collector.rows():
+        received[row.link if row.link[0].strip("0") else ("", "")] += row.count
+        assert not row.labels.keys() & {"trace_id", "span_id"}
+    assert received == taken
+    assert len(taken) > 50
+
+    saved.save(tmp_path / "all.otlp.pb")
+    assert_conforms(Request.FromString((tmp_path / "all.otlp.pb").read_bytes()), tmp_path)

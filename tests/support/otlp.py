@@ -30,6 +30,8 @@ class Row:
     locations: list
     times: list
     values: list
+    link: tuple
+    """The ids of its trace and span in hex, or empty texts."""
 
     @property
     def count(self):
@@ -82,7 +84,9 @@ def _rows(request):
                     locations[it] for it in tables.stack_table[sample.stack_index].location_indices
                 ]
                 times, values = list(sample.timestamps_unix_nano), list(sample.values)
-                yield Row(resource, attributes(sample), stack, times, values)
+                link = tables.link_table[sample.link_index]
+                ids = link.trace_id.hex(), link.span_id.hex()
+                yield Row(resource, attributes(sample), stack, times, values, ids)
 
 
 def assert_conforms(request, directory):
@@ -118,7 +122,10 @@ def duplicates_and_orphans(request):
     for entry in request.resource_profiles:
         visit(entry)
         for profile in (it for scope in entry.scope_profiles for it in scope.profiles):
-            keys = [(it.stack_index, frozenset(it.attribute_indices)) for it in profile.samples]
+            keys = [
+                (it.stack_index, frozenset(it.attribute_indices), it.link_index)
+                for it in profile.samples
+            ]
             faults += ["duplicate sample"] * (len(keys) - len(set(keys)))
     for name, entries in tables.items():
         distinct = {it if isinstance(it, str) else it.SerializeToString() for it in entries}

@@ -1,5 +1,7 @@
 """Names and lines of native code, and code that comes and goes during a recording."""
 
+import lzma
+import os
 import re
 import shutil
 import subprocess
@@ -7,7 +9,7 @@ from pathlib import Path
 
 import beamprof
 import pytest
-from support import builds
+from support import builds, proc
 from support.stacks import (
     Oracle,
     assert_share,
@@ -83,6 +85,57 @@ def test_debug_information_by_build_id_in_the_vms_own_file_system(new_vm, librar
     samples = in_library(record_nif(vm, library))
     assert_share(samples, has_debug_information, 0.98)
     assert {sample.stack[0].build_id for sample in samples} == {build_id}
+
+
+@pytest.mark.parametrize("options", [["-flto"], ["-gdwarf-4"], ["-gdwarf64"]], ids=str)
+def test_debug_information_of_other_shapes(new_vm, tmp_path, options):
+    library = builds.compile_nif(tmp_path, *options)
+    subprocess.run(["objcopy", "--compress-debug-sections=zstd", library], check=True)
+    assert_share(in_library(record_nif(new_vm(), library)), has_debug_information, 0.98)
+
+
+def test_debug_information_without_an_index_of_addresses(new_vm, library):
+    subprocess.run(["objcopy", "--remove-section=.debug_aranges", library], check=True)
+    assert_share(in_library(record_nif(new_vm(), library)), has_debug_information, 0.98)
+
+
+def test_debug_information_that_dwz_has_moved_to_a_shared_file(new_vm, library, tmp_path):
+    twin, shared = shutil.copy(library, tmp_path / "twin.so"), tmp_path / ".dwz/shared.debug"
+    shared.parent.mkdir()
+    subprocess.run(["dwz", "-m", shared, "-r", library, twin], check=True)
+    assert b"stir" in shared.read_bytes()
+    assert b"stir" not in library.read_bytes()
+    assert_share(in_library(record_nif(new_vm(), library)), has_debug_information, 0.98)
+
+
+def test_symbols_that_are_compressed_into_the_file_as_on_fedora(new_vm, library, tmp_path):
+    symbols, packed = tmp_path / "symbols", tmp_path / "symbols.xz"
+    split_debug_information(library, symbols)
+    subprocess.run(["objcopy", "--strip-debug", symbols], check=True)
+    packed.write_bytes(lzma.compress(symbols.read_bytes()))
+    subprocess.run(["objcopy", f"--add-section=.gnu_debugdata={packed}", library], check=True)
+    samples = in_library(record_nif(new_vm(), library))
+    assert_share(samples, lambda it: names(it)[1:3] == ["serve", "burn"], 0.98)
+
+
+def test_a_library_with_more_unwind_rows_than_there_is_room_for_at_first(new_vm, tmp_path):
+    source = tmp_path / "large.s"
+    steps = ".rept 150000\npush %rax\n.cfi_adjust_cfa_offset 8\npop %rax\n.cfi_adjust_cfa_offset -8"
+    source.write_text(f".cfi_startproc\n{steps}\n.endr\n.cfi_endproc\n")
+    library, vm = builds.compile_nif(tmp_path, "-Wa,--noexecstack", source), new_vm()
+    with beamprof.Profiler(vm.pid, rate=RATE) as profiler:
+        before = proc.map_megabytes(os.getpid())
+        vm.load_nif(library)
+        vm.start("workloads", "nif", "burn")
+        wait_until(lambda: proc.map_megabytes(os.getpid()) > before + 1)
+        wait_for_samples(profiler, 1)
+        profiler.snapshot(reset=True)
+        wait_for_samples(profiler, 1000)
+    assert_share(
+        in_library(profiler.profile),
+        lambda it: is_subsequence(NIF_CALLERS, names(it)) and not has_failed(it),
+        0.98,
+    )
 
 
 def test_the_debug_file_of_another_build_is_ignored(new_vm, library, tmp_path):

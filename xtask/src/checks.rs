@@ -20,6 +20,7 @@ fn prepare_targets(sh: &Shell) -> Result<()> {
     let programs = [
         ("g++", "g++"),
         ("objcopy", "binutils"),
+        ("dwz", "dwz"),
         ("gcore", "gdb"),
         ("git", "git"),
         ("strace", "strace"),

@@ -1,17 +1,19 @@
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use beamprof_unwind::Cpu;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::read::{ReadCache, ReadCacheOps};
-use object::{Architecture, LittleEndian, Object, ObjectSection};
+use object::{Architecture, CompressionFormat, LittleEndian, Object, ObjectSection};
+use ruzstd::decoding::StreamingDecoder;
 use sha2::{Digest, Sha256};
 
 /// The largest section that is read, after decompression.
 const MAX_SECTION_BYTES: u64 = 1 << 30;
 const LARGEST_PAGE_BYTES: u64 = 64 << 10;
+const READ_BYTES: usize = 64 << 10;
 const HASHED_BYTES: u64 = 4096;
 
 #[derive(Debug)]
@@ -52,10 +54,10 @@ impl io::Read for Reader<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let count = match self.source {
             Source::File(file) => file.read_at(into, self.position)?,
-            Source::Bytes(bytes) => bytes
-                .get(self.position as usize..)
-                .unwrap_or(&[])
-                .read(into)?,
+            Source::Bytes(bytes) => Read::read(
+                &mut bytes.get(self.position as usize..).unwrap_or(&[]),
+                into,
+            )?,
         };
         self.position += count as u64;
         Ok(count)
@@ -63,6 +65,13 @@ impl io::Read for Reader<'_> {
 }
 
 pub(crate) type Elf<'a, 'b> = ElfFile64<'a, LittleEndian, &'a ReadCache<Reader<'b>>>;
+
+/// A section that is read, and uncompressed, bit by bit.
+pub(crate) struct Section<'a> {
+    pub address: u64,
+    pub size: usize,
+    pub contents: Box<dyn Read + 'a>,
+}
 
 /// A loadable segment.
 #[derive(Clone, Debug)]
@@ -135,16 +144,34 @@ impl Binary {
 
     /// The address and the uncompressed contents of a section.
     pub fn section(&self, name: &str) -> Option<(u64, Vec<u8>)> {
-        self.parse(|elf| {
+        let mut section = self.open_section(name)?;
+        let mut bytes = vec![0; section.size];
+        section.contents.read_exact(&mut bytes).ok()?;
+        Some((section.address, bytes))
+    }
+
+    pub(crate) fn open_section(&self, name: &str) -> Option<Section<'_>> {
+        let (address, place) = self.parse(|elf| {
             let section = elf.section_by_name(name)?;
-            let size = section.compressed_file_range().ok()?.uncompressed_size;
-            if size == 0 || size > MAX_SECTION_BYTES {
-                return None;
-            }
-            Some((
-                section.address(),
-                section.uncompressed_data().ok()?.into_owned(),
-            ))
+            Some((section.address(), section.compressed_file_range().ok()?))
+        })?;
+        if !(1..=MAX_SECTION_BYTES).contains(&place.uncompressed_size) {
+            return None;
+        }
+        let mut reader = self.reader();
+        reader.position = place.offset;
+        let stored = io::BufReader::with_capacity(READ_BYTES, reader.take(place.compressed_size));
+        let contents: Box<dyn Read> = match place.format {
+            CompressionFormat::None => Box::new(stored),
+            CompressionFormat::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(stored)),
+            CompressionFormat::Zstandard => Box::new(StreamingDecoder::new(stored).ok()?),
+            _ => return None,
+        };
+        let size = place.uncompressed_size as usize;
+        Some(Section {
+            address,
+            size,
+            contents,
         })
     }
 
@@ -156,7 +183,7 @@ impl Binary {
         let mut hash = Sha256::new();
         for start in [0, length - part.len() as u64] {
             reader.position = start;
-            reader.read_exact(&mut part).ok()?;
+            Read::read_exact(&mut reader, &mut part).ok()?;
             hash.update(&part);
         }
         Some(hex(
@@ -198,6 +225,6 @@ fn segments(elf: &Elf) -> Vec<Segment> {
     segments.collect()
 }
 
-fn hex(bytes: &[u8]) -> String {
+pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -2,12 +2,13 @@
 
 mod binary;
 mod debug_file;
+mod debug_info;
 mod rules;
 mod symbols;
 mod unwind_table;
 mod vdso;
 
 pub use binary::{Binary, Segment};
-pub use debug_file::find_debug_file;
+pub use debug_file::DebugFiles;
 pub use symbols::{SourceFrame, Symbolizer};
 pub use unwind_table::{Functions, UnwindTable};

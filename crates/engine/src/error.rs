@@ -91,7 +91,7 @@ impl Error {
                 SamplerError::MissingCapability(_) | SamplerError::Refused { .. } => {
                     ErrorKind::Privilege
                 }
-                SamplerError::TooManyVms => ErrorKind::Target,
+                SamplerError::TooManyVms(_) => ErrorKind::Target,
                 _ => ErrorKind::System,
             },
             Self::Forbidden(_) | Self::NotTraceable(_) => ErrorKind::Privilege,

@@ -4,9 +4,11 @@
 use std::sync::Arc;
 
 use beamprof_process::Memory;
-use beamprof_profile::labels::{APPLICATION, INITIAL_CALL, LABEL, NAME, SUPERVISOR};
+use beamprof_profile::labels::{
+    APPLICATION, INITIAL_CALL, LABEL, NAME, SPAN_ID, SUPERVISOR, TRACE_ID,
+};
 use beamprof_profile::{Labels, marks};
-use beamprof_unwind::SampleView;
+use beamprof_unwind::{SampleView, SpanIds};
 use foldhash::HashMap;
 
 use crate::recent::Recent;
@@ -61,19 +63,36 @@ impl Resolver {
         sample: &SampleView,
     ) -> Option<Arc<Labels>> {
         let header = Some(sample.header).filter(|it| it.process_id != 0)?;
-        let labels = read(memory, self, sample);
+        Some(with_span(self.lasting_labels(memory, sample), header.span))
+    }
+
+    fn lasting_labels(&mut self, memory: &dyn Memory, sample: &SampleView) -> Arc<Labels> {
+        let (header, labels) = (sample.header, read(memory, self, sample));
         let known = self.recent_labels.get(&header.process_id);
         // An exiting process gives up its name and its dictionary on the way.
         if header.identity_is_partial != 0 || header.is_exiting() {
-            return Some(known.cloned().unwrap_or_else(|| Arc::new(salvaged(labels))));
+            return known.cloned().unwrap_or_else(|| Arc::new(salvaged(labels)));
         }
         if let Some(known) = known.filter(|it| ***it == labels) {
-            return Some(known.clone());
+            return known.clone();
         }
         let labels = Arc::new(labels);
         self.recent_labels.insert(header.process_id, labels.clone());
-        Some(labels)
+        labels
     }
+}
+
+/// A span is of one moment, so it is never remembered with a process's other labels.
+fn with_span(labels: Arc<Labels>, ids: SpanIds) -> Arc<Labels> {
+    let SpanIds {
+        trace: [low, high],
+        span,
+    } = ids;
+    if span == 0 {
+        return labels;
+    }
+    let labels = Arc::unwrap_or_clone(labels).with(TRACE_ID, format!("{high:016x}{low:016x}"));
+    Arc::new(labels.with(SPAN_ID, format!("{span:016x}")))
 }
 
 /// Without the dictionary, all that is left of an initial call is the wrapper of `proc_lib`.
@@ -99,13 +118,13 @@ impl SharedLabels {
         let header = Some(sample.header).filter(|it| it.identity_is_partial == 0)?;
         let shared_by = (header.label == 0).then(|| Terms::of(sample));
         if let Some(known) = shared_by.and_then(|it| self.0.get(&it)) {
-            return Some(known.clone());
+            return Some(with_span(known.clone(), header.span));
         }
         let labels = Arc::new(read(memory, resolver, sample));
         if header.registered_name != 0 && !labels.has(NAME) {
             return None;
         }
         self.0.extend(shared_by.map(|it| (it, labels.clone())));
-        Some(labels)
+        Some(with_span(labels, header.span))
     }
 }

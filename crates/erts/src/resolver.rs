@@ -85,6 +85,12 @@ impl Resolver {
         (0..MAX_SEARCHES).all(|_| self.keys.search(memory, &self.layout.atoms));
     }
 
+    /// From now on, samples get the ids of their spans.
+    pub fn read_spans(&mut self, memory: &dyn Memory) {
+        self.keys = DictionaryKeys::with_spans();
+        self.find_dictionary_keys_now(memory);
+    }
+
     /// Adds JIT memory, in which an address outside all modules is one of a purged module.
     pub fn add_jit_region(&mut self, region: &Range<u64>) {
         if !self.jit_regions.contains(region) {

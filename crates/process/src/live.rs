@@ -77,6 +77,12 @@ impl LiveProcess {
         Ok(now.saturating_sub(self.started()?))
     }
 
+    /// For how long its main thread had work, but no CPU.
+    pub fn cpu_wait(&self) -> io::Result<Duration> {
+        let times = procfs::process::Process::new(self.pid() as i32).and_then(|it| it.schedstat());
+        Ok(Duration::from_nanos(times.map_err(io_error)?.run_delay))
+    }
+
     pub fn regions(&self) -> io::Result<Vec<Region>> {
         Region::parse_all(&fs::read(self.entry("maps"))?)
     }

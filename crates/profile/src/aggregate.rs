@@ -4,8 +4,8 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use crate::labels::{
-    ACTIVITY, APPLICATION, INITIAL_CALL, LABEL, OS_PID, OTHER, PID, STATUS, SUPERVISOR, THREAD,
-    WAITING_FOR,
+    ACTIVITY, APPLICATION, INITIAL_CALL, LABEL, OS_PID, OTHER, PID, SPAN_ID, STATUS, SUPERVISOR,
+    THREAD, TRACE_ID, WAITING_FOR,
 };
 use crate::rows::{self, RowSums};
 use crate::times::MAX_TIMES;
@@ -19,6 +19,8 @@ pub struct Limits {
     pub stack_slots: usize,
     pub label_sets: usize,
     pub rows: usize,
+    /// Rows with the ids of a span. They and their labels count towards no other limit.
+    pub rows_with_ids: usize,
     /// Past it, times are thinned.
     pub times: usize,
 }
@@ -30,6 +32,7 @@ impl Default for Limits {
             stack_slots: 4_000_000,
             label_sets: 50_000,
             rows: 250_000,
+            rows_with_ids: 50_000,
             times: MAX_TIMES,
         }
     }
@@ -50,6 +53,9 @@ pub struct Aggregate<F> {
     stacks: Stacks<F>,
     rows: RowSums,
     total: u64,
+    rows_with_ids: usize,
+    label_sets_with_ids: usize,
+    without_their_ids: u64,
 }
 
 impl<F: Hash + Eq + Clone> Aggregate<F> {
@@ -62,6 +68,9 @@ impl<F: Hash + Eq + Clone> Aggregate<F> {
             stacks: Stacks::default(),
             rows: RowSums::new(limits.times),
             total: 0,
+            rows_with_ids: 0,
+            label_sets_with_ids: 0,
+            without_their_ids: 0,
         }
     }
 
@@ -69,8 +78,17 @@ impl<F: Hash + Eq + Clone> Aggregate<F> {
     /// labels or the stack, and then both.
     pub fn add(&mut self, vm: u32, stack: &[F], labels: &Labels, time_ns: u64, count: u64) {
         let vm = intern(&mut self.vms, &vm);
-        let key = (self.key_within(vm, stack, labels, SHARE_FOR_WHOLE))
-            .unwrap_or_else(|| self.key_for_overflow(vm, stack, labels));
+        let stripped =
+            (labels.has(TRACE_ID)).then(|| labels.keeping(|it| ![TRACE_ID, SPAN_ID].contains(&it)));
+        let plain = stripped.as_ref().unwrap_or(labels);
+        let whole = self.key_within(vm, stack, plain, SHARE_FOR_WHOLE);
+        let mut key = whole.unwrap_or_else(|| self.key_for_overflow(vm, stack, plain));
+        if stripped.is_some() {
+            match whole.and_then(|it| self.key_with_ids(it, labels)) {
+                Some(with_ids) => key = with_ids,
+                None => self.without_their_ids += count,
+            }
+        }
         let moments = std::iter::repeat_n(Moment { time_ns, count: 1 }, count as usize);
         self.rows.add(key, count, moments);
         self.total += count;
@@ -78,6 +96,11 @@ impl<F: Hash + Eq + Clone> Aggregate<F> {
 
     pub fn total(&self) -> u64 {
         self.total
+    }
+
+    /// How many samples had the ids of a span, for which there was no room.
+    pub fn without_their_ids(&self) -> u64 {
+        self.without_their_ids
     }
 
     pub fn frames(&self) -> impl Iterator<Item = &F> {
@@ -116,6 +139,18 @@ impl<F: Hash + Eq + Clone> Aggregate<F> {
         profile.recounted()
     }
 
+    fn key_with_ids(&mut self, [vm, stack, _]: [u32; 3], labels: &Labels) -> Option<[u32; 3]> {
+        let known = (self.label_sets.get_index_of(labels)).map(|it| [vm, stack, it as u32]);
+        if known.is_some_and(|it| self.rows.has(it)) {
+            return known;
+        }
+        (self.rows_with_ids < self.limits.rows_with_ids).then(|| {
+            self.rows_with_ids += 1;
+            self.label_sets_with_ids += usize::from(known.is_none());
+            [vm, stack, intern(&mut self.label_sets, labels)]
+        })
+    }
+
     fn key_for_overflow(&mut self, vm: u32, stack: &[F], labels: &Labels) -> [u32; 3] {
         let (without_pid, fewest) = (without_pid(labels), fewest(labels));
         let other = [self.other.clone()];
@@ -147,9 +182,12 @@ impl<F: Hash + Eq + Clone> Aggregate<F> {
 
         let limits = &self.limits;
         let has_room = |used: usize, limit: usize| 100 * used < percent * limit;
-        let fits = has_room(self.rows.rows().len(), limits.rows)
+        let fits = has_room(self.rows.rows().len() - self.rows_with_ids, limits.rows)
             && (labels_index.is_some()
-                || has_room(self.label_sets.len(), limits.label_sets)
+                || has_room(
+                    self.label_sets.len() - self.label_sets_with_ids,
+                    limits.label_sets,
+                )
                 || *labels == fewest(labels))
             && (stack_index.is_some() || has_room(self.stacks.slots(), limits.stack_slots))
             && (frames.is_some() || has_room(self.stacks.frames().len(), limits.frames));
@@ -205,6 +243,7 @@ mod tests {
         stack_slots: 400,
         label_sets: 100,
         rows: 300,
+        rows_with_ids: 500,
         times: 1000,
     };
 
@@ -216,6 +255,24 @@ mod tests {
             .with(NAME, name.to_string())
             .with("a.label.that.no.rule.knows", name.to_string())
             .with(INITIAL_CALL, "worker:run/0")
+    }
+
+    #[test]
+    fn ids_have_room_of_their_own_and_crowd_nothing_out() {
+        let mut samples = Aggregate::new(SMALL, OTHER_STACK);
+        for trace in 0..2000 {
+            let with_ids = labels(1, 1)
+                .with(TRACE_ID, trace.to_string())
+                .with(SPAN_ID, "1");
+            samples.add(0, &[1], &with_ids, 0, 1);
+        }
+        (2..50).for_each(|pid| samples.add(0, &[pid], &labels(pid, pid), 0, 1));
+
+        let profile = profile(&samples);
+        let traces = profile.sum_by(crate::Key::Label(TRACE_ID));
+        assert_eq!((traces.len(), &traces[0]), (501, &(None, 1548)));
+        assert_eq!(samples.without_their_ids(), 1500);
+        assert!(!profile.label_sets.iter().any(Labels::has_overflow_mark));
     }
 
     fn profile(samples: &Aggregate<u32>) -> Profile {

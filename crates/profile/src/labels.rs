@@ -19,6 +19,9 @@ pub const LABEL: &str = "beam.process.label";
 pub const INITIAL_CALL: &str = "beam.process.initial_call";
 pub const APPLICATION: &str = "beam.application";
 pub const SUPERVISOR: &str = "beam.process.supervisor";
+/// In lower-case hex: 32 digits, and 16.
+pub const TRACE_ID: &str = "trace_id";
+pub const SPAN_ID: &str = "span_id";
 /// Only in wall-clock profiles.
 pub const STATUS: &str = "beam.process.status";
 /// A pid, a port or a node. Only in wall-clock profiles.

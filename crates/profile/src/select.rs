@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::charging::{Shown, Viewer};
-use crate::labels::{ACTIVITY, OS_PID};
+use crate::labels::{ACTIVITY, OS_PID, TRACE_ID};
 use crate::stacks::Memo;
 use crate::{
     Event, Frame, IndexMap, IndexSet, Labels, Mode, ProcessFilter, Profile, Row, StackView,
@@ -40,6 +40,8 @@ pub struct Selection {
     pub activities: Vec<String>,
     /// Anywhere on the stack. The arity can be left out, and `*` stands for any text.
     pub functions: Vec<String>,
+    /// As the label has them.
+    pub traces: Vec<String>,
     pub has_erlang_frame: Option<bool>,
     /// Whether no Erlang function asked for the work, as with `[scheduler]`.
     pub is_vms_own: Option<bool>,
@@ -62,6 +64,8 @@ impl Profile {
         let kept = self.rows.iter().filter(|row| {
             let labels = self.labels(row);
             (activities.is_empty() || activities.iter().any(|it| has_activity(labels, it)))
+                && (selection.traces.is_empty()
+                    || (selection.traces.iter()).any(|it| labels.text(TRACE_ID) == Some(it)))
                 && processes.keeps(labels, self.outermost_function(row))
                 && (selection.has_erlang_frame).is_none_or(|it| it == viewer.has_erlang_frame(row))
                 && (selection.is_vms_own).is_none_or(|it| it == viewer.is_vms_own(row))

@@ -87,7 +87,8 @@ mod _native {
     #[pymethods]
     impl Preparation {
         #[new]
-        #[pyo3(signature = (*, rate, processes, mode, sampler, starts_target, stall_threshold))]
+        #[pyo3(signature = (*, rate, processes, mode, sampler, starts_target, stall_threshold, spans))]
+        #[expect(clippy::too_many_arguments, reason = "they are keywords")]
         fn new(
             py: Python,
             rate: u32,
@@ -95,7 +96,8 @@ mod _native {
             mode: &str,
             sampler: &str,
             starts_target: bool,
-            stall_threshold: Duration,
+            stall_threshold: f64,
+            spans: bool,
         ) -> PyResult<Self> {
             let unknown = |name: &str| PyValueError::new_err(name.to_owned());
             let options = engine::Options {
@@ -104,7 +106,8 @@ mod _native {
                 mode: Mode::named(mode).ok_or_else(|| unknown(mode))?,
                 sampler: SamplerChoice::named(sampler).ok_or_else(|| unknown(sampler))?,
                 starts_target,
-                stall_threshold,
+                stall_threshold: Duration::from_secs_f64(stall_threshold),
+                spans,
             };
             let preparation = py
                 .detach(|| engine::Preparation::new(&options))

@@ -182,7 +182,8 @@ proptest! {
             let table = UnwindTable::of(&library);
             assert_usable(&table);
             library.bias(address, 0);
-            Symbolizer::new(&library, None).frames(address, table.functions.start_of(address));
+            let (none, places) = (Default::default(), [(address, table.functions.start_of(address))]);
+            Symbolizer::new(&library, &none).frames(&library, &none, &places);
         }
     }
 }

@@ -40,6 +40,10 @@ impl Trigger {
     }
 }
 
+pub(crate) fn online_cpus() -> Result<Vec<u32>, Error> {
+    aya::util::online_cpus().map_err(|(path, error)| Error::Load(format!("{path}: {error}")))
+}
+
 /// The rate above which the kernel now skips samples.
 pub fn kernel_rate_limit() -> Option<u32> {
     let text = std::fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate").ok()?;

@@ -1,7 +1,6 @@
 use std::io;
 
-use aya::programs::ProgramError;
-use beamprof_unwind::kernel::{MAX_SCHEDULERS, MAX_VMS};
+use beamprof_unwind::kernel::MAX_VMS;
 
 use crate::{MAX_RATE, privileges};
 
@@ -45,10 +44,10 @@ pub enum Error {
     #[error("cannot start the sampling clock on CPU {cpu}: {source}")]
     Clock { cpu: u32, source: io::Error },
     #[error(
-        "one profiler follows at most {MAX_VMS} VMs with {MAX_SCHEDULERS} schedulers in all. \
+        "one profiler follows at most {MAX_VMS} VMs with {0} schedulers in all. \
          Choose fewer with --pid"
     )]
-    TooManyVms,
+    TooManyVms(u32),
     #[error("cannot update an eBPF map: {0}")]
     Map(#[from] aya::maps::MapError),
 }
@@ -61,15 +60,17 @@ impl Error {
         }
     }
 
+    /// A kernel that refuses a program before it looks at it leaves no log.
+    pub(crate) fn from_verifier(error: &io::Error, log: String) -> Self {
+        let is_reason = |line: &&str| !STATISTICS.iter().any(|it| line.contains(it));
+        match log.lines().rfind(is_reason).map(str::to_owned) {
+            Some(reason) => Self::Verifier { reason, log },
+            None => Self::from_load(error),
+        }
+    }
+
     /// Keeps the first cause.
     pub(crate) fn from_load(error: &(dyn std::error::Error + 'static)) -> Self {
-        if let Some(ProgramError::LoadError { verifier_log, .. }) = error.downcast_ref() {
-            let log = verifier_log.to_string();
-            let is_reason = |line: &&str| !STATISTICS.iter().any(|it| line.contains(it));
-            if let Some(reason) = log.lines().rfind(is_reason).map(str::to_owned) {
-                return Self::Verifier { reason, log };
-            }
-        }
         let causes = std::iter::successors(Some(error), |error| error.source());
         let cause = causes.last().unwrap_or(error);
         match cause

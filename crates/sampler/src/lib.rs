@@ -7,6 +7,7 @@ mod hotplug;
 mod kernel_layout;
 mod plain;
 mod privileges;
+mod program;
 mod sampler;
 mod unwind_store;
 

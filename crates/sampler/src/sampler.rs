@@ -1,39 +1,35 @@
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 
-use aya::maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray, RingBuf};
-use aya::programs::PerfEvent;
-use aya::{Ebpf, EbpfLoader};
-use beamprof_unwind::kernel::{SchedulerKey, Vm, VmKey};
+use aya::maps::{Array, HashMap, MapData, MapError, PerCpuArray, RingBuf};
+use beamprof_unwind::kernel::{MAX_SCHEDULERS, MAX_VMS, SchedulerKey, Vm, VmKey};
 use beamprof_unwind::{MAX_MAPPINGS, Mapping, Scheduler, VmLayout};
 use bytemuck::Zeroable;
 
 use crate::hotplug::Hotplug;
 use crate::plain::Plain;
-use crate::privileges::{RaisedLockLimit, check_capabilities};
+use crate::privileges::check_capabilities;
+use crate::program::{Program, SharedProgram};
 use crate::{Error, MAX_RATE, Trigger, UnwindStore, clock, kernel_layout};
 
-#[cfg(target_arch = "x86_64")]
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../objects/x86_64.o");
-#[cfg(target_arch = "aarch64")]
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../objects/aarch64.o");
-const PROGRAM: &str = "sample";
+/// The most that one VM can have: 1,024 of each kind.
+const SCHEDULERS_OF_A_LARGE_VM: u32 = 3 * 1024;
+const DEFAULT_DIRTY_IO_SCHEDULERS: u32 = 10;
 
 /// The ring buffer holds about a second of samples of this size from all CPUs.
 const TYPICAL_SAMPLE_BYTES: u64 = 1024;
 const RING_BYTES: std::ops::RangeInclusive<u64> = 1 << 20..=64 << 20;
 
-/// The eBPF program and its clocks. Dropping it removes both from the kernel.
+/// Starts and stops the eBPF program's clocks.
 pub struct Sampler {
-    clocks: Vec<OwnedFd>,
+    program: SharedProgram,
     hotplug: Option<Hotplug>,
-    program: Ebpf,
-    trigger: Trigger,
 }
 
 /// What the program knows of the VMs that it samples.
 pub struct VmMaps {
     vms: HashMap<MapData, Plain<VmKey>, Plain<Vm>>,
     schedulers: HashMap<MapData, Plain<SchedulerKey>, Plain<Scheduler>>,
+    room_for_schedulers: u32,
     pub unwind_store: UnwindStore,
 }
 
@@ -54,65 +50,46 @@ impl Sampler {
         }
         kernel_layout::check_kernel()?;
         check_capabilities()?;
-        // aya reads the kernel's types too, which takes as long.
         let layout = std::thread::spawn(kernel_layout::read);
 
-        let _raised = RaisedLockLimit::new();
-        let per_second = u64::from(rate) * online_cpus()?.len() as u64 * TYPICAL_SAMPLE_BYTES;
+        let cpus = clock::online_cpus()?.len() as u32;
+        let per_second = u64::from(rate) * u64::from(cpus) * TYPICAL_SAMPLE_BYTES;
         let ring_bytes = per_second
             .next_power_of_two()
             .clamp(*RING_BYTES.start(), *RING_BYTES.end());
-        let mut program = EbpfLoader::new()
-            .btf(None)
-            .map_max_entries("SAMPLES", ring_bytes as u32)
-            .load(OBJECT)
-            .map_err(|error| Error::from_load(&error))?;
-        let event = program
-            .program_mut(PROGRAM)
-            .expect("the object has our program");
-        (event.try_into().and_then(PerfEvent::load)).map_err(|error| Error::from_load(&error))?;
+        // By default a VM has a normal and a dirty scheduler for each CPU.
+        let room_for_schedulers = (MAX_VMS * (2 * cpus + DEFAULT_DIRTY_IO_SCHEDULERS))
+            .clamp(SCHEDULERS_OF_A_LARGE_VM, MAX_SCHEDULERS);
 
-        let layout = layout
-            .join()
-            .unwrap_or_else(|it| std::panic::resume_unwind(it))?;
-        take_map::<Array<_, _>>(&mut program, "KERNEL_LAYOUT")?.set(0, Plain(layout), 0)?;
+        let shared = SharedProgram::new(Program::new(trigger));
+        let unwind_store = UnwindStore::new(shared.clone())?;
+        let mut program = shared.lock();
         let queue = SampleQueue {
-            ring: take_map(&mut program, "SAMPLES")?,
-            urgent_events: take_map(&mut program, "URGENT")?,
-            lost: take_map(&mut program, "LOST")?,
-            reader_waits: take_map(&mut program, "READER_WAITS")?,
+            ring: program.make_map("SAMPLES", Some(ring_bytes as u32))?,
+            urgent_events: program.make_map("URGENT", None)?,
+            lost: program.make_map("LOST", None)?,
+            reader_waits: program.make_map("READER_WAITS", None)?,
         };
         let maps = VmMaps {
-            vms: take_map(&mut program, "VMS")?,
-            schedulers: take_map(&mut program, "SCHEDULERS")?,
-            unwind_store: UnwindStore::new(
-                take_map(&mut program, "ROWS")?,
-                take_map(&mut program, "RULES")?,
-            ),
+            vms: program.make_map("VMS", None)?,
+            // Each has two keys.
+            schedulers: program.make_map("SCHEDULERS", Some(2 * room_for_schedulers))?,
+            room_for_schedulers,
+            unwind_store,
         };
+        let mut layout_map: Array<_, _> = program.make_map("KERNEL_LAYOUT", None)?;
+        program.load()?;
+        let layout = (layout.join()).unwrap_or_else(|it| std::panic::resume_unwind(it))?;
+        layout_map.set(0, Plain(layout), 0)?;
         let sampler = Self {
-            clocks: Vec::new(),
+            program: shared.clone(),
             hotplug: Hotplug::listen(),
-            trigger,
-            program,
         };
         Ok((sampler, maps, queue))
     }
 
     pub fn start(&mut self) -> Result<(), Error> {
-        let program = self
-            .program
-            .program(PROGRAM)
-            .expect("the object has our program");
-        let program = program
-            .fd()
-            .map_err(|error| Error::from_load(&error))?
-            .as_fd();
-        self.clocks.clear();
-        let clocks = (online_cpus()?.into_iter())
-            .filter_map(|cpu| clock::start(cpu, self.trigger, program).transpose());
-        self.clocks = clocks.collect::<Result<_, _>>()?;
-        Ok(())
+        self.program.lock().start()
     }
 
     /// Readable when [`Self::follow_cpus`] may have work.
@@ -129,7 +106,7 @@ impl Sampler {
     }
 
     pub fn stop(&mut self) {
-        self.clocks.clear();
+        self.program.lock().stop();
     }
 }
 
@@ -143,7 +120,7 @@ impl VmMaps {
         let furthest = thread_pointer.wrapping_add(SchedulerKey::THREAD_POINTER_REACH - 1);
         [thread_pointer, furthest].into_iter().try_for_each(|it| {
             let key = Plain(SchedulerKey::new(id, it));
-            (self.schedulers.insert(key, Plain(scheduler), 0)).map_err(full_or_failed)
+            (self.schedulers.insert(key, Plain(scheduler), 0)).map_err(|it| self.full_or_failed(it))
         })
     }
 
@@ -165,7 +142,16 @@ impl VmMaps {
         vm.mappings[..count].copy_from_slice(&mappings[..count]);
         self.vms
             .insert(Plain(key), Plain(vm), 0)
-            .map_err(full_or_failed)
+            .map_err(|it| self.full_or_failed(it))
+    }
+
+    fn full_or_failed(&self, error: MapError) -> Error {
+        match &error {
+            MapError::SyscallError(it) if it.io_error.raw_os_error() == Some(libc::E2BIG) => {
+                Error::TooManyVms(self.room_for_schedulers)
+            }
+            _ => error.into(),
+        }
     }
 
     /// Forgets whatever was added of a VM.
@@ -215,25 +201,5 @@ impl SampleQueue {
 impl AsFd for SampleQueue {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.ring.as_fd()
-    }
-}
-
-fn take_map<T: TryFrom<Map, Error = MapError>>(program: &mut Ebpf, name: &str) -> Result<T, Error> {
-    Ok(program
-        .take_map(name)
-        .expect("the object has our maps")
-        .try_into()?)
-}
-
-fn online_cpus() -> Result<Vec<u32>, Error> {
-    aya::util::online_cpus().map_err(|(path, error)| Error::Load(format!("{path}: {error}")))
-}
-
-fn full_or_failed(error: MapError) -> Error {
-    match &error {
-        MapError::SyscallError(failed) if failed.io_error.raw_os_error() == Some(libc::E2BIG) => {
-            Error::TooManyVms
-        }
-        _ => error.into(),
     }
 }

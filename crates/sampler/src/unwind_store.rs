@@ -11,6 +11,10 @@ use indexmap::IndexSet;
 
 use crate::Error;
 use crate::plain::Plain;
+use crate::program::SharedProgram;
+
+/// Enough for a VM with its usual libraries, in 2 MB.
+const FIRST_BLOCKS: u32 = 512;
 
 /// Where one file's rows are. Empty if it has none, or if there was no room for them.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,6 +24,7 @@ pub struct StoredRows {
 }
 
 pub struct UnwindStore {
+    program: SharedProgram,
     rows: Array<MapData, Plain<RowBlock>>,
     rules: Array<MapData, Plain<Rule>>,
     stored_rules: IndexSet<Rule>,
@@ -28,17 +33,17 @@ pub struct UnwindStore {
 }
 
 impl UnwindStore {
-    pub(crate) fn new(
-        rows: Array<MapData, Plain<RowBlock>>,
-        rules: Array<MapData, Plain<Rule>>,
-    ) -> Self {
+    pub(crate) fn new(program: SharedProgram) -> Result<Self, Error> {
+        let rows = program.lock().make_map("ROWS", Some(FIRST_BLOCKS))?;
+        let rules = program.lock().make_map("RULES", None)?;
         // The map starts zeroed, and so with this rule in its first place.
-        Self {
+        Ok(Self {
+            program,
             rows,
             rules,
             stored_rules: IndexSet::from([Rule::UNKNOWN]),
             used_blocks: BTreeMap::new(),
-        }
+        })
     }
 
     /// `None` if there is no room.
@@ -54,6 +59,9 @@ impl UnwindStore {
             return Ok(None);
         };
 
+        if first + blocks > self.rows.len() {
+            self.grow((first + blocks).next_power_of_two())?;
+        }
         let numbers: Vec<u32> = table
             .rules
             .iter()
@@ -81,6 +89,18 @@ impl UnwindStore {
         if rows.count > 0 {
             self.used_blocks.remove(&(rows.first / ROWS_PER_BLOCK));
         }
+    }
+
+    /// A map cannot grow, so the program is loaded again with a larger one.
+    fn grow(&mut self, blocks: u32) -> Result<(), Error> {
+        let mut program = self.program.lock();
+        let mut larger: Array<_, _> = program.make_map("ROWS", Some(blocks))?;
+        for (index, block) in (0..).zip(self.rows.iter()) {
+            larger.set(index, block?, 0)?;
+        }
+        program.load()?;
+        self.rows = larger;
+        Ok(())
     }
 
     fn add_rule(&mut self, rule: Rule) -> Result<u32, Error> {

@@ -32,6 +32,11 @@ impl Cpu {
     }
 
     #[inline(always)]
+    pub const fn general_registers(self) -> usize {
+        self.choose(16, 31)
+    }
+
+    #[inline(always)]
     pub const fn stack_pointer(self) -> usize {
         self.choose(7, 31)
     }

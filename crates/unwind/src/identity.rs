@@ -93,7 +93,10 @@ pub fn function(memory: &impl Memory, tuple: u64) -> Option<[u64; 3]> {
 }
 
 #[inline(always)]
-fn object<const WORDS: usize>(memory: &impl Memory, pointer: u64) -> Option<[u64; WORDS]> {
+pub(crate) fn object<const WORDS: usize>(
+    memory: &impl Memory,
+    pointer: u64,
+) -> Option<[u64; WORDS]> {
     let mut words = [0; WORDS];
     read_object(memory, pointer, &mut words).then_some(words)
 }
@@ -110,12 +113,21 @@ fn read_object<const WORDS: usize>(
         return false;
     }
     let moved_to = match (is_list, into[0]) {
-        (true, 0) => term::list(into[1]),
-        (true, _) => return true,
-        (false, header) if header & 3 == 0 => return true,
-        (false, header) => term::boxed(header),
+        (true, 0) => Some(term::list(into[1])),
+        (false, header) if header & 3 != 0 => Some(term::boxed(header)),
+        _ => None,
     };
-    moved_to.is_some_and(|address| memory.read(address, into))
+    let place = match moved_to {
+        Some(place) => place.filter(|&it| memory.read(it, into)),
+        None => Some(pointer & !7),
+    };
+    // What follows a term is often the top of a heap, to which GC keeps a pointer.
+    let words = if is_list {
+        2
+    } else {
+        (into[0] >> 6).wrapping_add(1)
+    };
+    place.is_some_and(|it| !memory.is_being_copied(it, words.min(WORDS as u64)))
 }
 
 /// Copies a label, which can be any term, breadth first.

@@ -4,6 +4,7 @@
 //! [`Unwinder`], so that the BPF verifier can check each step once.
 #![cfg_attr(not(test), no_std)]
 
+mod collector;
 mod cpu;
 mod identity;
 pub mod kernel;
@@ -11,6 +12,7 @@ mod memory;
 mod native;
 mod sample;
 mod scan;
+mod span;
 mod tables;
 mod target;
 pub mod term;
@@ -24,6 +26,7 @@ pub use sample::{
     StackWord,
 };
 pub use scan::{ROOT_WORDS, SEGMENT_ENTRIES, SEGMENT_WORDS, UNALIGNED_SLOTS};
+pub use span::{SpanIds, SpanTerms};
 pub use tables::{MAX_MAPPINGS, Mapping, Row, Rule, Saved, Tables};
 pub use target::{Scheduler, VmLayout};
 pub use unwinder::{Steps, Unwinder, drive};

@@ -13,6 +13,12 @@ pub trait Memory {
         let mut word = [0];
         self.read(address, &mut word).then_some(word[0])
     }
+
+    /// Whether the term of so many words at `address` may be only half there.
+    #[inline(always)]
+    fn is_being_copied(&self, _address: u64, _words: u64) -> bool {
+        false
+    }
 }
 
 /// The page, or the part of one, that was read last.

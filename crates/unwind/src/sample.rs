@@ -5,6 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::identity::{MAX_ANCESTORS, MAX_LABEL_PARTS};
 use crate::memory::opaque;
 use crate::scan::MAX_ENTRIES;
+use crate::span::SpanIds;
 
 pub const MAX_KERNEL_FRAMES: usize = 127;
 pub const MAX_NATIVE_FRAMES: usize = 128;
@@ -94,6 +95,7 @@ pub struct Header {
     pub parent: u64,
     /// The start of `$ancestors`: pids and registered names, the nearest first. The rest are 0.
     pub ancestors: [u64; MAX_ANCESTORS],
+    pub span: SpanIds,
     /// They change only when the process is scheduled out, so they tell its turns apart.
     pub reductions: u64,
     /// The messages that a `receive` looks through.

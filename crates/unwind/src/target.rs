@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::{Cpu, Header, Memory};
+use crate::{Cpu, Header, Memory, SpanTerms};
 
 /// A scheduler thread. All zero for any other thread.
 #[repr(C)]
@@ -63,6 +63,7 @@ pub struct VmLayout {
     pub initial_call_key: u64,
     pub label_key: u64,
     pub ancestors_key: u64,
+    pub span_terms: SpanTerms,
     /// The bits of an address. Pointer authentication puts a signature in the others.
     pub address_mask: u64,
     /// A [`Cpu`].

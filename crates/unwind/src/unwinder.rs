@@ -2,12 +2,14 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::collector::Collector;
 use crate::cpu::{Cpu, Registers};
 use crate::identity::{self, LabelCopy, MAX_LABEL_PARTS};
-use crate::memory::{Memory, PageCache};
+use crate::memory::{Memory, PageCache, opaque};
 use crate::native::Frame;
 use crate::sample::{CodeVersion, Header, MAX_NATIVE_FRAMES, Outcome, Place, Sample};
 use crate::scan::{self, Scan, UNKNOWN_END};
+use crate::span::{ContextSearch, MAX_CONTEXT_KEYS};
 use crate::tables::{Rule, Search, Tables};
 use crate::target::{Scheduler, VmLayout};
 
@@ -17,6 +19,8 @@ const MAX_JIT_FRAME_BYTES: u64 = 64;
 const FIRST_SCRATCH_SLOT: u64 = 8;
 /// Where a system task has the atom that it replies with. It is one word on in later patches.
 const TASK_REPLY_TAG: u64 = 32;
+/// In words from a process's current function. The old heap's start follows.
+const OLD_HEAP_TOP: u32 = 5;
 
 /// The steps of an unwind, each of which tells whether to go on.
 ///
@@ -28,6 +32,8 @@ pub trait Steps {
     fn identify_process(&mut self) -> bool;
     fn read_ancestors(&mut self) -> bool;
     fn copy_label(&mut self) -> bool;
+    fn find_context(&mut self) -> bool;
+    fn search_context(&mut self) -> bool;
     fn scan_stack(&mut self) -> bool;
 }
 
@@ -42,6 +48,9 @@ pub fn drive(steps: &mut impl Steps) {
             repeat(MAX_LABEL_PARTS, || steps.copy_label());
         }
         steps.read_ancestors();
+        if steps.find_context() {
+            repeat(MAX_CONTEXT_KEYS, || steps.search_context());
+        }
         repeat(scan::MAX_STEPS as usize, || steps.scan_stack());
     }
 }
@@ -62,9 +71,11 @@ pub struct Unwinder {
     layout: VmLayout,
     scheduler: Scheduler,
     frame: Frame,
+    collector: Collector,
     search: Search,
     scan: Scan,
     label: LabelCopy,
+    context: ContextSearch,
     /// The address of the process in `process`, or 0.
     process_address: u64,
     process: [u64; VmLayout::PROCESS_WORDS],
@@ -97,6 +108,12 @@ impl<M: Memory, T: Tables> Steps for Direct<'_, M, T> {
     fn copy_label(&mut self) -> bool {
         self.unwinder.copy_label(self.memory)
     }
+    fn find_context(&mut self) -> bool {
+        self.unwinder.find_context(self.memory)
+    }
+    fn search_context(&mut self) -> bool {
+        self.unwinder.search_context(self.memory)
+    }
     fn scan_stack(&mut self) -> bool {
         self.unwinder.scan_stack(self.memory)
     }
@@ -109,6 +126,7 @@ impl Unwinder {
         self.layout = *layout;
         self.scheduler = scheduler;
         self.process_address = 0;
+        self.collector.is_at_work = 0;
         self.page.clear();
         self.sample.header = Header {
             kernel_frames,
@@ -155,6 +173,15 @@ impl Unwinder {
         }
 
         self.sample.header.third_argument = self.frame.registers.general[Cpu::THIRD_ARGUMENT];
+        // Unwinding changes the registers.
+        if self.process_address != 0 && self.sample.header.is_collecting() {
+            let [old_top, old_start] = [OLD_HEAP_TOP, OLD_HEAP_TOP + 1]
+                .map(|it| self.field(self.layout.current_function.wrapping_add(it)));
+            let young = [self.layout.heap_start, self.layout.heap_end].map(|it| self.field(it));
+            self.collector.is_at_work = 1;
+            self.collector.settled = [young, [old_start, old_top]];
+            self.collector.registers = self.frame.registers.general;
+        }
         let stack_pointer = self.frame.stack_pointer(cpu);
         let place = if self.scheduler.runtime_stack == 0 {
             Place::DirtyScheduler
@@ -255,7 +282,6 @@ impl Unwinder {
         }
 
         self.sample.header.process_id = self.process[0];
-        self.sample.header.process_state = self.field(self.layout.state);
         self.sample.header.group_leader = self.field(self.layout.group_leader);
         self.sample.header.parent = self.field(self.layout.parent);
         self.sample.header.reductions = self.field(self.layout.reductions);
@@ -311,6 +337,7 @@ impl Unwinder {
 
     #[inline(always)]
     fn read_identity(&mut self, memory: &impl Memory) -> Option<()> {
+        let memory = &self.collector.heap(memory, self.layout.cpu());
         self.sample.header.registered_name =
             identity::registered_name(memory, self.field(self.layout.registration))?;
         let dictionary = self.field(self.layout.dictionary);
@@ -331,15 +358,33 @@ impl Unwinder {
     /// Records the process's nearest ancestors. True if it has any.
     #[inline(always)]
     pub fn read_ancestors(&mut self, memory: &impl Memory) -> bool {
+        let memory = &self.collector.heap(memory, self.layout.cpu());
         let dictionary = self.field(self.layout.dictionary);
         let list = identity::dictionary_value(memory, dictionary, self.layout.ancestors_key);
         identity::copy_ancestors(memory, list.unwrap_or(0), &mut self.sample.header.ancestors);
         self.sample.header.ancestors[0] != 0
     }
 
+    /// True if spans are wanted, and the process has a context that may hold one.
+    #[inline(always)]
+    pub fn find_context(&mut self, memory: &impl Memory) -> bool {
+        let memory = &self.collector.heap(memory, self.layout.cpu());
+        let dictionary = self.field(self.layout.dictionary);
+        (self.context).begin(memory, dictionary, &self.layout.span_terms)
+    }
+
+    /// Looks at one key of the context.
+    #[inline(always)]
+    pub fn search_context(&mut self, memory: &impl Memory) -> bool {
+        let memory = &self.collector.heap(memory, self.layout.cpu());
+        let ids = &mut self.sample.header.span;
+        self.context.step(memory, &self.layout.span_terms, ids)
+    }
+
     /// Copies one part of the label.
     #[inline(always)]
     pub fn copy_label(&mut self, memory: &impl Memory) -> bool {
+        let memory = &self.collector.heap(memory, self.layout.cpu());
         self.label.step(
             &mut self.sample,
             memory,
@@ -454,6 +499,7 @@ impl Unwinder {
             Outcome::NoProcess
         } else {
             self.process_address = address;
+            self.sample.header.process_state = self.field(self.layout.state);
             Outcome::Complete
         };
         self.sample.header.erlang_outcome = outcome as u8;
@@ -461,7 +507,11 @@ impl Unwinder {
 
     #[inline(always)]
     fn field(&self, index: u32) -> u64 {
-        self.process.get(index as usize).copied().unwrap_or(0)
+        // Or the compiler may work out one address for two reads before it checks the bound.
+        self.process
+            .get(opaque(&index) as usize)
+            .copied()
+            .unwrap_or(0)
     }
 
     #[inline(always)]

@@ -36,6 +36,12 @@ const LAYOUT: VmLayout = VmLayout {
     initial_call_key: 0,
     label_key: 0,
     ancestors_key: 0,
+    span_terms: beamprof_unwind::SpanTerms {
+        context: 0,
+        otel_tracer: 0,
+        span_ctx: 0,
+        map_header: 0,
+    },
     group_leader: VmLayout::NO_FIELD,
     parent: VmLayout::NO_FIELD,
     reductions: VmLayout::NO_FIELD,

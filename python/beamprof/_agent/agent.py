@@ -153,6 +153,7 @@ class Agent:
             command=self._command,
             rate=config.rate,
             stall_threshold=config.stall_threshold,
+            spans=config.spans,
         )
 
     def _attach(self) -> bool:

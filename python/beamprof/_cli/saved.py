@@ -46,6 +46,9 @@ def add_options(parser: argparse.ArgumentParser, endings: Iterable[str]) -> None
         metavar="NAME",
         help="a function on the stack, such as lists:map/2, lists:map or 'Enum.*'",
     )
+    group.add_argument(
+        "--trace", action="append", metavar="ID", help="a trace, in a recording with --spans"
+    )
 
 
 def add_window(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
@@ -115,15 +118,23 @@ def _say_some(messages: list[str], what: str) -> None:
 
 def narrow(profile: Profile, options: argparse.Namespace) -> Profile:
     return profile.filter(
-        process=options.process, activity=options.activity, function=options.function
+        process=options.process,
+        activity=options.activity,
+        function=options.function,
+        trace=options.trace,
     )
 
 
 def nothing_matches(options: argparse.Namespace) -> str:
     filters = " ".join(
         f"--{name} {value!r}"
-        for name in ("process", "activity", "function")
+        for name in ("process", "activity", "function", "trace")
         for value in getattr(options, name) or []
     )
+    if options.trace:
+        return (
+            f"no sample matches {filters}. A short request may have got none, and only --spans "
+            "records ids. `--by trace_id` lists the traces"
+        )
     hint = ", or put * for part of a function's name" if options.function else ""
     return f"no sample matches {filters}. Leave the filters out to see the names{hint}"

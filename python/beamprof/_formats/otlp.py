@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import itertools
+import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -16,10 +17,13 @@ if TYPE_CHECKING:
     from beamprof._native import RawCode, RawMapping
 
 _PID = "process.pid"
+_LINK = {"trace_id": re.compile("[0-9a-f]{32}"), "span_id": re.compile("[0-9a-f]{16}")}
 
 _Attributes: TypeAlias = Mapping[str, str | int]
-# By the indices of a stack and of attributes: a count, and the times that are known.
-_Samples: TypeAlias = dict[tuple[int, tuple[int, ...]], tuple[int, list[int]]]
+# The indices of a sample's attributes, and of its link.
+_Labels: TypeAlias = tuple[tuple[int, ...], int]
+# By the index of a stack, and labels: a count, and the times that are known.
+_Samples: TypeAlias = dict[tuple[int, _Labels], tuple[int, list[int]]]
 
 
 def encode(profile: Profile, start_ns: int | None = None) -> bytes:
@@ -55,7 +59,7 @@ def _by_resource(
     groups: dict[Hashable, tuple[_Attributes, _Samples]] = {}
 
     @functools.cache
-    def place_of(position: int, labels: int) -> tuple[_Samples, tuple[int, ...]]:
+    def place_of(position: int, labels: int) -> tuple[_Samples, _Labels]:
         resource, pid = resources[position], label_sets[labels].get(_PID)
         if pid is not None and _PID not in resource:
             resource = {**resource, _PID: pid}
@@ -81,7 +85,8 @@ def _fill(message: Any, dictionary: _Dictionary, tables: _native.Tables, samples
 
     # Timestamps alone are the one shape that both Pyroscope and devfiler count correctly. They
     # must lie within the duration, which leaves out gaps.
-    stacks, attributes = map(list, zip(*samples, strict=True))
+    stacks, labels = map(list, zip(*samples, strict=True))
+    attributes, links = map(list, zip(*labels, strict=True))
     counts, times = map(list, zip(*samples.values(), strict=True))
     if last < first or tables.has_gaps or list(map(len, times)) != counts:
         shape: dict[str, list[Any]] = {"values": list(zip(counts))}
@@ -90,7 +95,14 @@ def _fill(message: Any, dictionary: _Dictionary, tables: _native.Tables, samples
     else:
         within = [sorted(min(max(time, first), last) for time in it) for it in times]
         shape = {"timestamps_unix_nano": within}
-    repeated.extend(message, "samples", stack_index=stacks, attribute_indices=attributes, **shape)
+    repeated.extend(
+        message,
+        "samples",
+        stack_index=stacks,
+        attribute_indices=attributes,
+        link_index=links,
+        **shape,
+    )
 
 
 def _any_value(value: str | int) -> Any:
@@ -125,13 +137,23 @@ class _Dictionary:
         self._mappings = _Table(
             lambda it: add_mapping(filename_strindex=it[0], attribute_indices=it[1:])
         )
+        self._links = _Table(
+            lambda it: message.link_table.add(
+                trace_id=bytes.fromhex(it[0]), span_id=bytes.fromhex(it[1])
+            )
+        )
         names, files = code["function_names"], code["function_files"]
         repeated.extend(message, "function_table", name_strindex=names, filename_strindex=files)
         self._add_locations(message, code)
         repeated.extend(message, "stack_table", location_indices=code["stacks"])
 
-    def labels(self, labels: _Attributes) -> tuple[int, ...]:
-        return tuple(sorted(self._attributes[it] for it in labels.items() if it[0] != _PID))
+    def labels(self, labels: _Attributes) -> _Labels:
+        """The ids of a span become a link. As attributes, each would be a series in a backend."""
+        ids = tuple(str(labels.get(key)) for key in _LINK)
+        is_linked = all(map(re.Pattern.fullmatch, _LINK.values(), ids))
+        elsewhere = {_PID, *_LINK} if is_linked else {_PID}
+        attributes = (self._attributes[it] for it in labels.items() if it[0] not in elsewhere)
+        return tuple(sorted(attributes)), self._links[ids] if is_linked else 0
 
     def _add_locations(self, message: Any, code: RawCode) -> None:
         mappings = [self._mapping(it) if it["binary"] else 0 for it in code["mappings"]]

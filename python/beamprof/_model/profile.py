@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import InitVar, dataclass, field, fields
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
@@ -149,6 +150,7 @@ class Profile:
         process: Names = None,
         activity: Names = None,
         function: Names = None,
+        trace: Names = None,
     ) -> Profile:
         """The samples that pass every given test. Of several names, any one will do.
 
@@ -156,6 +158,7 @@ class Profile:
         :param activity: such as ``gc``, or in a wall-clock profile a status.
         :param function: one that is anywhere on the stack. The arity can be left out, and ``*``
             stands for any text.
+        :param trace: a trace's id in hex, or a ``traceparent`` header that has it.
         """
         if predicate is not None and not callable(predicate):
             raise UsageError(
@@ -165,11 +168,12 @@ class Profile:
         process = _listed("process", process)
         activity = _listed("activity", activity)
         function = _listed("function", function)
+        traces = [_trace_id(it) for it in _listed("trace", trace) or ()]
         whole = kept = tables_of(self)
         if predicate is not None:
             kept = kept.take([row for row, it in enumerate(self.samples) if predicate(it)])
-        if process or activity or function:
-            kept = kept.select(process=process, activity=activity, function=function)
+        if process or activity or function or traces:
+            kept = kept.select(process=process, activity=activity, function=function, trace=traces)
         return self if len(kept) == len(whole) else profile_of(kept)
 
     def top(self, limit: int | None = 10, *, native: bool = False) -> list[FunctionTime]:
@@ -246,6 +250,17 @@ def _samples_of(columns: Columns) -> tuple[Sample, ...]:
             map(tuple, columns.row_times()),
         )
     )
+
+
+def _trace_id(typed: str) -> str:
+    text = typed.strip().lower()
+    if header := re.fullmatch(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}", text):
+        return header[1]
+    # Some tools write it as a UUID, and others drop its leading zeros.
+    digits = text.removeprefix("0x").replace("-", "")
+    if not re.fullmatch(r"[0-9a-f]{1,32}", digits):
+        raise UsageError(f"a trace's id has 32 hex digits, and {typed!r} is none")
+    return digits.zfill(32)
 
 
 def _listed(what: str, given: Names) -> list[str] | None:

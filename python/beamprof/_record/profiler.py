@@ -8,7 +8,6 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import timedelta
 from typing import Literal, get_args
 
 from beamprof import _native
@@ -50,6 +49,7 @@ class Profiler:
     :param sampler: ``"ptrace"`` needs no eBPF, but pauses each running thread for a moment.
         ``"auto"`` falls back to it only for a command.
     :param stall_threshold: a process that holds a scheduler for so many seconds makes a stall.
+    :param spans: label each sample with the OpenTelemetry trace and span that its process is in.
     """
 
     def __init__(
@@ -64,6 +64,7 @@ class Profiler:
         mode: Mode = "cpu",
         sampler: Sampler = "auto",
         stall_threshold: float = DEFAULT_STALL_THRESHOLD,
+        spans: bool = False,
     ) -> None:
         target.check_one("pids, a node, all VMs or a command", pid, node, bool(all_vms), command)
         if type(rate) is not int or not 1 <= rate <= _native.MAX_RATE:
@@ -88,6 +89,7 @@ class Profiler:
         self._rate = rate
         self._mode = mode
         self._sampler = sampler
+        self._spans = bool(spans)
         self._lock = threading.Lock()
         self._child: subprocess.Popen[bytes] | None = None
         self._recording: _native.Recording | None = None
@@ -115,7 +117,8 @@ class Profiler:
                 mode=self._mode,
                 sampler=self._sampler,
                 starts_target=self._command is not None,
-                stall_threshold=timedelta(seconds=self._stall_threshold),
+                stall_threshold=self._stall_threshold,
+                spans=self._spans,
             )
             with contextlib.closing(preparation):
                 for pid in pids:

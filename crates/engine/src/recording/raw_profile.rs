@@ -121,6 +121,11 @@ impl RawProfile {
                  threshold keeps all that reach it"
             ));
         }
+        if let count @ 1.. = self.samples.without_their_ids() {
+            warnings.insert(format!(
+                "{count} samples lack their trace ids, for lack of room. Record for a shorter time"
+            ));
+        }
         let frames = (self.samples.frames()).chain(stalls.iter().flat_map(|it| &it.stack));
         let symbols = Symbols::new(frames, &self.files, kernel, &mut warnings);
         let mut profile = self.samples.to_profile(

@@ -44,7 +44,10 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(options: &Options) -> Result<Self, Error> {
-        let mut shared = Shared::default();
+        let mut shared = Shared {
+            reads_spans: options.spans,
+            ..Shared::default()
+        };
         let value_type = ValueType {
             mode: options.mode,
             period: options.period()?,

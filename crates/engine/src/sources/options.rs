@@ -40,6 +40,8 @@ pub struct Options {
     pub starts_target: bool,
     /// A process that holds a scheduler for this long makes a stall.
     pub stall_threshold: Duration,
+    /// Whether samples get the ids of OpenTelemetry's spans.
+    pub spans: bool,
 }
 
 impl Options {

@@ -1,7 +1,7 @@
 //! Turns the unwinder's records into the samples of a profile.
 
 use beamprof_profile::Labels;
-use beamprof_profile::labels::{ACTIVITY, THREAD};
+use beamprof_profile::labels::{ACTIVITY, SPAN_ID, THREAD, TRACE_ID};
 use beamprof_unwind::{Header, SampleView};
 
 use crate::inspect::filter::outermost_function;
@@ -82,7 +82,7 @@ fn add_sample(
         let series = Series {
             vm: vm.id,
             figure: Figure::SCANNED_MAILBOX,
-            labels: labels.keeping(|key| ![THREAD, ACTIVITY].contains(&key)),
+            labels: labels.keeping(|key| ![THREAD, ACTIVITY, TRACE_ID, SPAN_ID].contains(&key)),
         };
         (profile.readings).add(series, header.time, header.received_messages);
     }

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use beamprof_elf::{Binary, Functions, Symbolizer, UnwindTable, find_debug_file};
+use beamprof_elf::{Binary, DebugFiles, Functions, Symbolizer, UnwindTable};
 use beamprof_process::{AddressSpace, Memory, Region, Root};
 use beamprof_profile::BinaryInfo;
 use beamprof_sampler::StoredRows;
@@ -19,7 +19,7 @@ use crate::vm::unwind_data::UnwindData;
 pub struct NativeFile {
     pub info: Arc<BinaryInfo>,
     pub binary: Binary,
-    pub debug_file: Option<Binary>,
+    pub debug_files: DebugFiles,
     pub functions: Functions,
     /// Made when a profile first needs it.
     pub symbolizer: Mutex<Option<Symbolizer>>,
@@ -121,7 +121,7 @@ impl NativeFiles {
             rows: unwind_data.add_rows(&table)?,
             functions: table.functions,
             symbolizer: Mutex::default(),
-            debug_file: debug_file(process, &binary, path),
+            debug_files: debug_files(process, &binary, path),
             binary,
         };
         let id = self.next_id;
@@ -158,7 +158,14 @@ fn open(process: &dyn AddressSpace, region: &Region) -> Result<(Identity, Binary
 }
 
 /// From the VM's file system, or else from ours: debug files are often only on the host.
-fn debug_file(process: &dyn AddressSpace, binary: &Binary, path: &Path) -> Option<Binary> {
-    let mut roots = [process.root(), Root::at("/")].into_iter().flatten();
-    roots.find_map(|root| find_debug_file(binary, path, |path| root.open(path).ok()))
+fn debug_files(process: &dyn AddressSpace, binary: &Binary, path: &Path) -> DebugFiles {
+    let roots = [process.root(), Root::at("/")];
+    let open = |path: &Path| {
+        roots
+            .iter()
+            .flatten()
+            .flat_map(|it| it.open(path))
+            .collect()
+    };
+    DebugFiles::find(binary, path, open)
 }

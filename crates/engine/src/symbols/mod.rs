@@ -6,7 +6,7 @@ pub mod kernel;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, PoisonError};
 
-use beamprof_elf::Symbolizer;
+use beamprof_elf::{SourceFrame, Symbolizer};
 use beamprof_profile::{Frame, FrameKind, marks};
 
 use crate::symbols::files::NativeFile;
@@ -52,13 +52,15 @@ impl Symbols {
         for (id, addresses) in native_addresses {
             let file = &files[&id];
             let mut symbolizer = (file.symbolizer.lock()).unwrap_or_else(PoisonError::into_inner);
-            let symbolizer = symbolizer
-                .get_or_insert_with(|| Symbolizer::new(&file.binary, file.debug_file.as_ref()));
-            native_names.extend(
-                addresses
-                    .into_iter()
-                    .map(|it| ((id, it), name_native(file, symbolizer, it))),
-            );
+            let symbolizer =
+                symbolizer.get_or_insert_with(|| Symbolizer::new(&file.binary, &file.debug_files));
+            let places: Vec<_> = (addresses.iter())
+                .map(|&it| (it, file.functions.start_of(it)))
+                .collect();
+            let found = symbolizer.frames(&file.binary, &file.debug_files, &places);
+            let named = places.into_iter().zip(found);
+            native_names
+                .extend(named.map(|(it, found)| ((id, it.0), name_native(file, it, found))));
         }
 
         Self {
@@ -121,9 +123,11 @@ fn kernel_names(
     })
 }
 
-fn name_native(file: &NativeFile, symbolizer: &Symbolizer, address: u64) -> Named {
-    let start = file.functions.start_of(address);
-    let found = symbolizer.frames(address, start);
+fn name_native(
+    file: &NativeFile,
+    (address, start): (u64, Option<u64>),
+    found: Vec<SourceFrame>,
+) -> Named {
     let outermost = found.len() - 1;
     let has_symbol = found[outermost].function.is_some();
     // Named by where the function starts, so that its samples merge.

@@ -37,6 +37,7 @@ pub struct Shared {
     pub files: NativeFiles,
     pub tracer: Tracer,
     pub warnings: BTreeSet<String>,
+    pub reads_spans: bool,
 }
 
 /// A mapping of an executable or a library.
@@ -106,6 +107,9 @@ impl Vm {
             ..Self::new(id, process, layout, node_name_buffer)
         };
         vm.read_node_name();
+        if shared.reads_spans {
+            vm.resolver.read_spans(&vm.process);
+        }
         vm.resolver.find_dictionary_keys(&vm.process, true);
         vm.resolver.begin_batch(&vm.process, &[]);
         match vm.start_sampling(shared) {

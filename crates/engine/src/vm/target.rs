@@ -107,7 +107,9 @@ impl Target {
 
     /// Whether `error` may only mean that the VM is still starting.
     fn may_be_booting(&self, error: &Error) -> bool {
-        matches!(error, Error::Layout { .. }) && self.process.age().is_ok_and(|age| age < BOOT_TIME)
+        // On a crowded machine, most of a boot is spent waiting for a CPU.
+        let allowed = || BOOT_TIME + self.process.cpu_wait().unwrap_or_default();
+        matches!(error, Error::Layout { .. }) && self.process.age().is_ok_and(|age| age < allowed())
     }
 
     pub(crate) fn node_name_buffer(&self) -> Option<u64> {

@@ -424,6 +424,12 @@ impl Steps for SavedProcess<'_> {
     fn copy_label(&mut self) -> bool {
         self.unwinder.copy_label(self.memory)
     }
+    fn find_context(&mut self) -> bool {
+        self.scans_stack && self.unwinder.find_context(self.memory)
+    }
+    fn search_context(&mut self) -> bool {
+        self.unwinder.search_context(self.memory)
+    }
     fn scan_stack(&mut self) -> bool {
         self.scans_stack && self.unwinder.scan_stack(self.memory)
     }

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use beamprof_process::Memory;
-use beamprof_unwind::{VmLayout, term};
+use beamprof_unwind::{SpanTerms, VmLayout, term};
 
 pub use image::Image;
 pub(crate) use processes::{PidFormat, ProcessFields, id_format};
@@ -122,13 +122,26 @@ impl Layout {
         Ok(layout)
     }
 
-    pub(crate) fn for_unwinder(&self, keys: [u64; 3]) -> VmLayout {
-        let [initial_call_key, label_key, ancestors_key] = keys;
+    pub(crate) fn for_unwinder(&self, keys: [u64; 6]) -> VmLayout {
+        let [
+            initial_call_key,
+            label_key,
+            ancestors_key,
+            context,
+            otel_tracer,
+            span_ctx,
+        ] = keys;
         let optional = |field: Option<usize>| field.map_or(VmLayout::NO_FIELD, |it| it as u32);
         VmLayout {
             initial_call_key,
             label_key,
             ancestors_key,
+            span_terms: SpanTerms {
+                context,
+                otel_tracer,
+                span_ctx,
+                map_header: if self.release.otp >= 27 { 0x12c } else { 0x13c },
+            },
             group_leader: optional(self.optional_fields.group_leader),
             parent: optional(self.optional_fields.parent),
             reductions: optional(self.optional_fields.reductions),

@@ -146,14 +146,17 @@ impl Tables {
     }
 
     #[pyo3(signature = (
-        *, process=None, activity=None, function=None, has_erlang_frame=None, is_vms_own=None
+        *, process=None, activity=None, function=None, trace=None, has_erlang_frame=None,
+        is_vms_own=None
     ))]
+    #[expect(clippy::too_many_arguments, reason = "they are keywords")]
     fn select(
         &self,
         py: Python,
         process: Option<Vec<String>>,
         activity: Option<Vec<String>>,
         function: Option<Vec<String>>,
+        trace: Option<Vec<String>>,
         has_erlang_frame: Option<bool>,
         is_vms_own: Option<bool>,
     ) -> PyResult<Self> {
@@ -161,6 +164,7 @@ impl Tables {
             processes: process.unwrap_or_default(),
             activities: activity.unwrap_or_default(),
             functions: function.unwrap_or_default(),
+            traces: trace.unwrap_or_default(),
             has_erlang_frame,
             is_vms_own,
         };

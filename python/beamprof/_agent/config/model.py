@@ -43,6 +43,7 @@ class Config:
     stall_threshold: float = _setting(
         DEFAULT_STALL_THRESHOLD, stall_seconds, "TIME", "a longer turn is a stall"
     )
+    spans: bool = _setting(False, values.boolean, "BOOL", "link samples to OpenTelemetry spans")
     pid_label: bool = _setting(False, values.boolean, "BOOL", "keep the label beam.process.pid")
     service_name: str | None = _setting(
         None, values.text, "NAME", "for all VMs, instead of each node's name"

@@ -7,7 +7,6 @@ import contextlib
 import itertools
 import math
 import os
-import tempfile
 import time
 from pathlib import Path
 
@@ -18,7 +17,6 @@ from beamprof._cli.signals import Signals
 from beamprof._formats import files
 from beamprof._model.profile import Profile
 from beamprof._record.profiler import MODES, Profiler
-from beamprof._reports import text
 from beamprof._targets import target
 
 _PROGRESS_SECONDS = 0.5
@@ -48,6 +46,11 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
         "that make resident memory grow, whatever the rate (default: %(default)s)",
     )
     parser.add_argument(
+        "--spans",
+        action="store_true",
+        help="label samples with the ids of the OpenTelemetry trace and span that they are in",
+    )
+    parser.add_argument(
         "-o",
         "--output",
         action="append",
@@ -67,6 +70,7 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         rate=options.rate,
         process=options.process,
         mode=options.mode,
+        spans=options.spans,
         sampler=options.sampler,
         stall_threshold=options.stall_threshold,
     )
@@ -87,7 +91,7 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         succeeded = False
     else:
         succeeded = _save(profile, options.output or [_new_name(Path())])
-        succeeded &= _try_to_show(text.encode(profile))
+        succeeded &= _try_to_show_summary(profile)
         if not profile.counters.samples:
             console.say(_why_no_samples(profile, ending, options.process))
 
@@ -149,6 +153,8 @@ def _save(profile: Profile, paths: list[str]) -> bool:
     """False if a file could not be written. The profile then goes to a temporary one."""
     results = [_try_to_save(profile, path) for path in paths]
     if not all(results):
+        import tempfile
+
         # There is no temporary directory if every disk is full.
         with contextlib.suppress(FileNotFoundError):
             _try_to_save(profile, _new_name(Path(tempfile.gettempdir())))
@@ -165,9 +171,12 @@ def _try_to_save(profile: Profile, path: str) -> bool:
     return True
 
 
-def _try_to_show(text: str) -> bool:
+def _try_to_show_summary(profile: Profile) -> bool:
+    # At the top, it would delay the first sample.
+    from beamprof._reports import text
+
     try:
-        console.show(text)
+        console.show(text.encode(profile))
     except OutputError as error:
         console.say(str(error))
         return False
