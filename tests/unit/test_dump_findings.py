@@ -49,12 +49,20 @@ def test_many_and_long_deadlocks_stay_a_few_sentences():
 
 @pytest.mark.parametrize(
     ("requests", "stuck", "kinds"),
-    [(0, 32, []), (9, 0, []), (3, 3, []), (3, 4, ["bottleneck"]), (10, 0, ["bottleneck"])],
+    [(0, 9, []), (9, 0, []), (3, 3, []), (3, 4, ["bottleneck"]), (10, 0, ["bottleneck"])],
 )
 def test_a_bottleneck_has_a_queue_that_lasts(requests, stuck, kinds):
     server = process(1, waiters=40)
     end = ChainEnd(process=server, crowded=server, callers=(), requests=requests, stuck=stuck)
     assert [it.kind for it in found(ends=(end,))] == kinds
+
+
+def test_requests_that_a_server_has_taken_count_only_if_their_callers_are_in_a_hurry():
+    server = process(1, stack=(Frame("gen_server:loop/5", "beam"),))
+    for has_timeout, kinds in [(True, ["bottleneck"]), (False, [])]:
+        callers = (process(2, has_timeout=has_timeout),) * 10
+        end = ChainEnd(process=server, crowded=server, callers=callers, requests=0, stuck=10)
+        assert [it.kind for it in found(ends=(end,))] == kinds
 
 
 def test_a_long_mailbox_is_told_once_and_a_burst_not_at_all():

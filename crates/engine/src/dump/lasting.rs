@@ -19,6 +19,7 @@ use crate::vm::Vm;
 const PAUSES: [u64; 6] = [0, 5, 20, 50, 50, 75];
 /// Shorter queues are not watched. No finding is made of one.
 const LEAST_REQUESTS: u64 = 3;
+const LEAST_CALLERS: usize = 10;
 const LEAST_RUNNABLE: u32 = 20;
 
 /// The requests in the mailbox of a [`super::waits::ChainEnd`]'s most crowded process.
@@ -28,6 +29,12 @@ pub struct Backlog {
     pub requests: u64,
     /// Those of its first callers that stayed in one call.
     pub stuck: Vec<Reading>,
+}
+
+impl Backlog {
+    fn is_long(&self) -> bool {
+        self.requests >= LEAST_REQUESTS || self.stuck.len() >= LEAST_CALLERS
+    }
 }
 
 #[derive(Default)]
@@ -129,7 +136,7 @@ impl Watch {
             kind == SchedulerKind::Normal || alike.all(|it| self.runs.iter().any(|run| run.0 == it))
         };
         !self.suspects.is_empty()
-            || (self.lasting.backlogs.iter()).any(|it| it.requests >= LEAST_REQUESTS)
+            || (self.lasting.backlogs.iter()).any(Backlog::is_long)
             || !self.lasting.full_nodes.is_empty()
             || normal >= LEAST_RUNNABLE
             || dirty_cpu + dirty_io > 0
@@ -140,7 +147,7 @@ impl Watch {
         let (census, layout, lasting) = (dump.census, &dump.layout, &mut self.lasting);
         self.suspects.look_again(vm, census);
         for (backlog, end) in lasting.backlogs.iter_mut().zip(&dump.waits.ends) {
-            if backlog.requests < LEAST_REQUESTS {
+            if !backlog.is_long() {
                 continue;
             }
             let watched = backlog.stuck.iter().chain([&end.crowded]);

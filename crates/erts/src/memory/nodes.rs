@@ -55,8 +55,11 @@ impl NodeLists {
             let name = places.find(|&at| name_in(image.memory, layout, &entry[at..]).is_some())?;
             Some((variable, name))
         });
-        let (variables, names): (Vec<_>, Vec<_>) = heads.unzip();
-        let name = crate::layout::only(names.into_iter()).ok_or(Gap::FailedCheck)?;
+        let heads: Vec<_> = heads.collect();
+        // A small block that lies just before an entry seems to have the name too, further on.
+        let name = heads.iter().map(|it| it.1).min().ok_or(Gap::FailedCheck)?;
+        let heads = heads.into_iter().filter(|it| it.1 == name);
+        let variables = heads.map(|it| it.0).collect();
         Ok(Self { variables, name })
     }
 

@@ -29,6 +29,7 @@ _RUNNABLE_PER_SCHEDULER = 10
 _OF_A_KIND = 4
 _NAMED = 3
 _NAMED_MEMBERS = 6
+_SERVERS = ("gen_server:", "gen_server2:", "gen_statem:", "erlang:hibernate/")
 _DIRTY = {"dirty_cpu": ("dirty CPU", "+SDcpu"), "dirty_io": ("dirty IO", "+SDio")}
 
 
@@ -165,9 +166,18 @@ def _dirty_schedulers(dump: Dump, waits: Waits) -> Iterator[Finding]:
 
 
 def _is_bottleneck(end: ChainEnd) -> bool:
-    """A server that has taken its requests and answers later, as in long polling, is none."""
-    is_stuck = end.requests >= _FEW_REQUESTS and end.stuck >= _STUCK_CALLERS
-    return is_stuck or end.requests >= _MANY_REQUESTS
+    if end.requests >= _MANY_REQUESTS:
+        return True
+    if end.requests >= _FEW_REQUESTS:
+        return end.stuck >= _STUCK_CALLERS
+    return end.stuck >= _MANY_REQUESTS and not _is_long_polling(end)
+
+
+def _is_long_polling(end: ChainEnd) -> bool:
+    """The server has taken the requests, and their callers are in no hurry."""
+    functions = (it.function for it in end.crowded.stack or ())
+    is_server = any(it.startswith(_SERVERS) for it in functions)
+    return is_server and not all(it.has_timeout for it in end.callers)
 
 
 def _bottleneck(end: ChainEnd) -> Finding:
