@@ -9,7 +9,7 @@ import traceback
 from pathlib import Path
 
 import beamprof
-from support import memory, proc, waits
+from support import memory, proc, slowness, spans, waits
 from support.stacks import Oracle, assert_share, is_subsequence, names, of_process, within
 from support.suspensions import count_left_paused
 from support.vm import Variant, guest_vm, wait_for_samples, wait_until
@@ -115,13 +115,29 @@ def check_waits(_):
     waits.check_a_frozen_node(guest_vm)
 
 
+def check_growth(_):
+    Path("/sys/kernel/mm/transparent_hugepage/enabled").write_text("madvise")
+    with guest_vm() as vm:
+        memory.check_the_shares_of_growth(vm)
+
+
+def check_owners(_):
+    with guest_vm("+S", "1") as vm:
+        slowness.check_the_shares_of_owners(vm)
+
+
 CHECKS = [
     check_chain,
     check_nif,
     check_system_call,
     check_memory_and_its_holders,
     check_leaks,
+    check_growth,
     check_waits,
+    slowness.check_that_planted_stalls_are_found,
+    slowness.check_a_scan_of_the_mailbox,
+    check_owners,
+    spans.check_nested_spans,
     check_an_ancestor_that_is_stopped_under_yama,
     check_a_cpu_that_comes_and_goes,
 ]
