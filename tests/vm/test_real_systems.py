@@ -5,6 +5,10 @@ from pathlib import Path
 
 import beamprof
 import pytest
+from beamprof._analysis import stalls
+from beamprof._analysis.findings.profile import findings
+from beamprof._model.profile import tables_of
+from beamprof._model.timeline import timeline_of
 from support import builds, systems
 from support.stacks import assert_share, count, has_failed, is_unwound, names, within
 from support.vm import BUILDS, Variant, wait_for_samples, wait_until
@@ -21,6 +25,14 @@ def is_in_a_nif_or_system_call(sample):
 
 def check(profile, expected_function):
     assert profile.counters.lost == 0
+    print(
+        *(
+            (it.longest.duration_ns, it.scheduler, it.where)
+            for it in stalls.causes(timeline_of(tables_of(profile)))
+        ),
+        sep="\n",
+    )
+    assert findings(profile) == []
     assert_share(profile.samples, is_unwound, 0.995, of_at_least=4000)
     # Elixir throws modules away as it compiles, and a few samples then have `[unknown]`.
     assert_share(profile.samples, lambda sample: not has_failed(sample), 0.99)
@@ -59,6 +71,15 @@ def test_rabbitmq(build, tmp_path):
     check(profile, "rabbit_channel:handle_cast/2")
 
 
+def test_memory_puts_a_queue_that_nobody_reads_first(tmp_path):
+    with systems.rabbitmq(Variant(28), tmp_path) as (pid, port):
+        with contextlib.closing(systems.publisher(port)) as publisher:
+            for _ in range(4000):
+                next(publisher)
+            largest = beamprof.memory(pid).processes[0]
+    assert largest.kind == "rabbit_amqqueue_process:init/1"
+
+
 def test_cowboy(new_vm, build):
     plugins = systems.rabbitmq_home(build) / "plugins"
     libraries = [next(plugins.glob(f"{name}-*")) / "ebin" for name in ("cowboy", "cowlib", "ranch")]
@@ -86,11 +107,11 @@ def test_an_elixir_compile(build, tmp_path):
 
 def test_dumps_of_an_elixir_compile_have_no_finding(tmp_path):
     builds.write_elixir_project(tmp_path, 6)
-    environment, findings = builds.elixir_environment(Variant(28)), []
+    environment, found = builds.elixir_environment(Variant(28)), []
     with systems.running(["mix", "compile"], cwd=tmp_path, env=environment) as mix:
         while mix.poll() is None:
             # It is a script at first, and is gone in the end.
             with contextlib.suppress(beamprof.TargetError):
-                findings.append(beamprof.dump(mix.pid, limit=1).findings)
-    print(len(findings), "dumps")
-    assert set(findings) == {()}
+                found.append(beamprof.dump(mix.pid, limit=1).findings)
+    print(len(found), "dumps")
+    assert set(found) == {()}

@@ -153,7 +153,13 @@ impl UnwindTable {
                 covered = end;
             }
         }
-        self.push(covered, Rule::UNKNOWN);
+        // A signal's trampoline ends with its system call, so a thread in that call is just past it.
+        let is_whole_trampoline =
+            description.is_signal_trampoline() && covered == description.end_address();
+        self.push(
+            covered + u64::from(is_whole_trampoline && covered < u32::MAX.into()),
+            Rule::UNKNOWN,
+        );
     }
 
     fn push_linkage(&mut self, entries: Range<u64>, rule: Rule, pushed_at: u64) {
@@ -185,7 +191,11 @@ impl UnwindTable {
             address: address as u32,
             rule: self.rules.insert_full(rule).0 as u32,
         };
-        self.rows.pop_if(|last| last.address == row.address);
+        while self
+            .rows
+            .pop_if(|last| last.address >= row.address)
+            .is_some()
+        {}
         if self.rows.last().is_none_or(|last| last.rule != row.rule) {
             self.rows.push(row);
         }

@@ -13,6 +13,7 @@ mod native;
 mod sample;
 mod scan;
 mod span;
+mod steps;
 mod tables;
 mod target;
 pub mod term;
@@ -27,6 +28,7 @@ pub use sample::{
 };
 pub use scan::{ROOT_WORDS, SEGMENT_ENTRIES, SEGMENT_WORDS, UNALIGNED_SLOTS};
 pub use span::{SpanIds, SpanTerms};
+pub use steps::{Steps, drive};
 pub use tables::{MAX_MAPPINGS, Mapping, Row, Rule, Saved, Tables};
 pub use target::{Scheduler, VmLayout};
-pub use unwinder::{Steps, Unwinder, drive};
+pub use unwinder::Unwinder;

@@ -161,8 +161,8 @@ impl Search {
         let next = index.wrapping_add(1);
         let is_right = mapping.first_row <= index
             && next < end
-            && is_at_or_before(index)?
-            && !is_at_or_before(next)?;
+            && is_at_or_before(index) == Some(true)
+            && is_at_or_before(next) == Some(false);
         if !is_right {
             index = self.last::<ROW_SEARCH_STEPS>(mapping.first_row, end, is_at_or_before)?;
             self.row_hints[slot] = index;

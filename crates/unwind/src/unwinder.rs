@@ -4,12 +4,12 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::collector::Collector;
 use crate::cpu::{Cpu, Registers};
-use crate::identity::{self, LabelCopy, MAX_LABEL_PARTS};
+use crate::identity::{self, LabelCopy};
 use crate::memory::{Memory, PageCache, opaque};
 use crate::native::Frame;
 use crate::sample::{CodeVersion, Header, MAX_NATIVE_FRAMES, Outcome, Place, Sample};
-use crate::scan::{self, Scan, UNKNOWN_END};
-use crate::span::{ContextSearch, MAX_CONTEXT_KEYS};
+use crate::scan::{Scan, UNKNOWN_END};
+use crate::span::ContextSearch;
 use crate::tables::{Rule, Search, Tables};
 use crate::target::{Scheduler, VmLayout};
 
@@ -21,48 +21,6 @@ const FIRST_SCRATCH_SLOT: u64 = 8;
 const TASK_REPLY_TAG: u64 = 32;
 /// In words from a process's current function. The old heap's start follows.
 const OLD_HEAP_TOP: u32 = 5;
-
-/// The steps of an unwind, each of which tells whether to go on.
-///
-/// In the kernel each is a global BPF function that calls the [`Unwinder`] method of its name.
-pub trait Steps {
-    fn enter_thread(&mut self) -> bool;
-    fn native_frame(&mut self) -> bool;
-    fn enter_process(&mut self) -> bool;
-    fn identify_process(&mut self) -> bool;
-    fn read_ancestors(&mut self) -> bool;
-    fn copy_label(&mut self) -> bool;
-    fn find_context(&mut self) -> bool;
-    fn search_context(&mut self) -> bool;
-    fn scan_stack(&mut self) -> bool;
-}
-
-/// Takes the steps in order.
-#[inline(always)]
-pub fn drive(steps: &mut impl Steps) {
-    if steps.enter_thread() {
-        repeat(MAX_NATIVE_FRAMES + 1, || steps.native_frame());
-    }
-    if steps.enter_process() {
-        if steps.identify_process() {
-            repeat(MAX_LABEL_PARTS, || steps.copy_label());
-        }
-        steps.read_ancestors();
-        if steps.find_context() {
-            repeat(MAX_CONTEXT_KEYS, || steps.search_context());
-        }
-        repeat(scan::MAX_STEPS as usize, || steps.scan_stack());
-    }
-}
-
-#[inline(always)]
-fn repeat(at_most: usize, mut step: impl FnMut() -> bool) {
-    for _ in 0..at_most {
-        if !step() {
-            break;
-        }
-    }
-}
 
 /// All state of one unwind. It is too large for a BPF stack, and lives in a per-CPU map.
 #[repr(C)]
@@ -81,42 +39,6 @@ pub struct Unwinder {
     process: [u64; VmLayout::PROCESS_WORDS],
     page: PageCache,
     pub sample: Sample,
-}
-
-struct Direct<'a, M, T> {
-    unwinder: &'a mut Unwinder,
-    memory: &'a M,
-    tables: &'a T,
-}
-
-impl<M: Memory, T: Tables> Steps for Direct<'_, M, T> {
-    fn enter_thread(&mut self) -> bool {
-        self.unwinder.enter_thread(self.memory)
-    }
-    fn native_frame(&mut self) -> bool {
-        self.unwinder.native_frame(self.memory, self.tables)
-    }
-    fn enter_process(&mut self) -> bool {
-        self.unwinder.enter_process(self.memory)
-    }
-    fn identify_process(&mut self) -> bool {
-        self.unwinder.identify_process(self.memory)
-    }
-    fn read_ancestors(&mut self) -> bool {
-        self.unwinder.read_ancestors(self.memory)
-    }
-    fn copy_label(&mut self) -> bool {
-        self.unwinder.copy_label(self.memory)
-    }
-    fn find_context(&mut self) -> bool {
-        self.unwinder.find_context(self.memory)
-    }
-    fn search_context(&mut self) -> bool {
-        self.unwinder.search_context(self.memory)
-    }
-    fn scan_stack(&mut self) -> bool {
-        self.unwinder.scan_stack(self.memory)
-    }
 }
 
 impl Unwinder {
@@ -146,15 +68,6 @@ impl Unwinder {
     #[inline(always)]
     pub fn end_in_kernel(&mut self) {
         self.sample.header.native_outcome = Outcome::Complete as u8;
-    }
-
-    /// Takes all steps in user space.
-    pub fn run(&mut self, memory: &impl Memory, tables: &impl Tables) {
-        drive(&mut Direct {
-            unwinder: self,
-            memory,
-            tables,
-        });
     }
 
     /// Finds the running process. True if there are native frames to unwind.
