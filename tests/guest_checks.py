@@ -98,6 +98,7 @@ def check_memory_and_its_holders(_):
         answers = memory.Answers(vm, Path(tempfile.mkdtemp()))
         answers.check_dump(beamprof.dump(vm.pid))
         answers.check_report(beamprof.memory(vm.pid))
+    with guest_vm() as vm:
         vm.eval("holders:incident(0.4)")
         memory.check_the_incident(vm, 0.4)
 
@@ -130,6 +131,10 @@ CHECKS = [
     check_chain,
     check_nif,
     check_system_call,
+    check_an_ancestor_that_is_stopped_under_yama,
+    check_a_cpu_that_comes_and_goes,
+]
+DIAGNOSES = [
     check_memory_and_its_holders,
     check_leaks,
     check_growth,
@@ -138,8 +143,6 @@ CHECKS = [
     slowness.check_a_scan_of_the_mailbox,
     check_owners,
     spans.check_nested_spans,
-    check_an_ancestor_that_is_stopped_under_yama,
-    check_a_cpu_that_comes_and_goes,
 ]
 
 
@@ -177,7 +180,7 @@ def passes(vm, check, arguments):
 if __name__ == "__main__":
     print("Linux", os.uname().release, os.uname().machine)
     with guest_vm() as vm:
-        checks = [(check, ()) for check in CHECKS]
+        checks = [(check, ()) for check in (DIAGNOSES if "--diagnoses" in sys.argv else CHECKS)]
         if "--thorough" in sys.argv:
             checks += thorough_checks(vm)
         results = [passes(vm, *check) for check in checks]

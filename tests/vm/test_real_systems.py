@@ -72,11 +72,13 @@ def test_rabbitmq(build, tmp_path):
 
 
 def test_memory_puts_a_queue_that_nobody_reads_first(tmp_path):
-    with systems.rabbitmq(Variant(28), tmp_path) as (pid, port):
-        with contextlib.closing(systems.publisher(port)) as publisher:
-            for _ in range(4000):
-                next(publisher)
-            largest = beamprof.memory(pid).processes[0]
+    with (
+        systems.rabbitmq(Variant(28), tmp_path) as (pid, port),
+        contextlib.closing(systems.publisher(port)) as publisher,
+    ):
+        for _ in range(4000):
+            next(publisher)
+        largest = beamprof.memory(pid).processes[0]
     assert largest.kind == "rabbit_amqqueue_process:init/1"
 
 

@@ -8,14 +8,14 @@ use xshell::{Shell, cmd};
 use crate::guest::{AARCH64, GUESTS, Guest, named};
 use crate::{python, wheels};
 
-const THOROUGH: &str = "--thorough";
+const OPTIONS: [&str; 2] = ["--thorough", "--diagnoses"];
 /// A guest keeps one core busy.
 const GUESTS_AT_ONCE: usize = 2;
 
 /// `arguments` name guests, or none for all.
 pub fn test(sh: &Shell, arguments: &[&str]) -> Result<()> {
     let (options, names): (Vec<&str>, Vec<&str>) =
-        arguments.iter().partition(|&&it| it == THOROUGH);
+        arguments.iter().partition(|it| OPTIONS.contains(it));
     let mut guests = names.into_iter().map(named).collect::<Result<Vec<_>>>()?;
     if guests.is_empty() {
         guests.extend(&GUESTS);

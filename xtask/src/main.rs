@@ -29,7 +29,7 @@ usage: cargo xtask COMMAND
   test [PYTEST_ARGS...]  run the Rust and Python tests; with arguments, only pytest
   test-matrix [BUILD...] check the stacks of large jobs on the oldest and newest patch of each
                          release and on Debian's build, or on those that are named
-  test-kernels [--thorough] [GUEST...]
+  test-kernels [--thorough] [--diagnoses] [GUEST...]
                          profile VMs on older kernels and on arm64, under QEMU
   test-deployments [GUEST...]
                          start the example unit and container in Debian, under QEMU
