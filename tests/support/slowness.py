@@ -63,7 +63,7 @@ def check_the_shares_of_owners(vm, samples=6000):
 def check_a_scan_of_the_mailbox(vm, skipped=200_000):
     pid = vm.start("stallers", "scan", skipped)
     wait_until(lambda: beamprof.dump(vm.pid, process=pid).processes[0].message_queue_len >= skipped)
-    profile = vm.record(600)
+    profile = vm.record(2500)
     in_receive = ["receive in stallers:forward/0", "stallers:forward/0"]
     assert_share(of_process(profile, pid), lambda it: names(it, "beam") == in_receive, 0.97)
     (found,) = (it for it in findings(profile) if it.kind == "mailbox")

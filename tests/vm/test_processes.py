@@ -70,7 +70,7 @@ def test_workers_of_a_millisecond_among_100_000_idle_processes(new_vm, build, tm
     )
 
     # At this rate a worker is seldom seen twice, so each sample has to be right on its own.
-    profile = vm.record(3000, rate=997)
+    profile = vm.record(10_000, rate=997)
     of_workers = [
         it for it in profile.samples if it.labels.get("beam.process.pid", "<0.0.0>") not in others
     ]
