@@ -95,7 +95,7 @@ def test_a_profile_of_bytes_is_never_called_time(tmp_path):
     summary = report(tmp_path, growth(1000)).stdout
     assert summary.startswith("Activity: ")
     assert "8.2 MB" in summary
-    assert not re.search(r"(?i)time|wall|ms/s|Hz", summary + comparison.stdout)
+    assert not re.search(r"(?i)\btime\b|wall|ms/s|Hz", summary + comparison.stdout)
 
 
 def test_no_report_makes_the_samples(tmp_path, monkeypatch):

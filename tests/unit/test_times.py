@@ -157,7 +157,8 @@ def test_events_and_gauges_are_saved_merged_and_cut(tmp_path):
         start, owner = START + second * SECOND, {"resource": {"host.name": "a"}, "labels": {}}
         event = {"kind": "stall", "start_ns": start, "duration_ns": SECOND, "stack": []}
         gauge = {"name": "mailbox", "unit": "messages", "readings": [[start, second]]}
-        timeline = {"events": [event | owner], "gauges": [gauge | owner]}
+        in_a_nif = {"labels": {"beam.activity": "nif"}}
+        timeline = {"events": [event | owner | in_a_nif], "gauges": [gauge | owner]}
         return timed(1, start, count=990, _timeline=json.dumps(timeline))
 
     def seconds(profile):
@@ -174,4 +175,5 @@ def test_events_and_gauges_are_saved_merged_and_cut(tmp_path):
         pickle.loads(pickle.dumps(merged)),
     ):
         assert seconds(same) == seconds(merged)
+    assert seconds(merged.filter(activity="bif")) == ([], [[0, 10, 20]])
     assert seconds(between(merged, START + 10 * SECOND + 1, None)) == ([10, 20], [[20]])
