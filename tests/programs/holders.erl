@@ -105,11 +105,17 @@ repeat(Name, Step) ->
 %% A receiver that never rests, and whose mailbox keeps its length.
 backlog(Length) ->
     Pid = spawn_opt(
-        fun Loop() -> receive {'$gen_cast', {secret_job, N, _}} -> self() ! job(N), Loop() end end,
+        fun Loop() ->
+            receive {'$gen_cast', {secret_job, N, _}} -> self() ! job(N), work(10000), Loop() end
+        end,
         [{message_queue_data, off_heap}]
     ),
     register(behind, Pid),
     lists:foreach(fun(N) -> Pid ! job(N) end, lists:seq(1, Length)).
+
+%% Some microseconds. Without any, a message is freed before its address can be followed.
+work(0) -> ok;
+work(Left) -> work(Left - 1).
 
 job(N) -> {'$gen_cast', {secret_job, N, lists:seq(1, 10)}}.
 

@@ -2,11 +2,11 @@
 -module(till).
 -export([steady/1, closed_loop/1, job/2, job_in_phases/2]).
 
-%% Orders come at a fixed rate.
+%% Orders come at a fixed rate, which leaves room for three of these on one core.
 steady(Effort) -> steady(Effort, erlang:monotonic_time(millisecond), 0).
 
 steady(Effort, Begun, Round) ->
-    timer:sleep(max(0, Begun + 4 * Round - erlang:monotonic_time(millisecond))),
+    timer:sleep(max(0, Begun + 12 * Round - erlang:monotonic_time(millisecond))),
     orders(4, Effort),
     steady(Effort, Begun, Round + 1).
 

@@ -56,11 +56,11 @@ boss(Worker) ->
 
 serve(Monitor) ->
     receive
-        {count_for, Worker} -> Worker ! count_down(100000), serve(Monitor);
+        {count_for, Worker} -> Worker ! count_down(300000), serve(Monitor);
         {'DOWN', Monitor, _, _, _} -> ok
     end.
 
-brief() -> {count_down(100000)}.
+brief() -> {count_down(300000)}.
 
 brief_wait(Boss) -> Boss ! {count_for, self()}, receive _ -> ok end.
 

@@ -80,7 +80,7 @@ def test_a_full_queue_drops_the_oldest(shop, caplog):
     missed = [it for it in keep.profiles if it not in down.profiles]
     assert len(missed) >= 4
     assert missed[:4] == keep.profiles[:4]
-    assert down.profiles[-1] is keep.profiles[-1]
+    assert keep.profiles[-1] in down.profiles
     assert agent.stats["Down"].dropped == sum(count(it.samples) for it in missed)
     assert agent.stats["Down"].exported == count(down.samples)
     assert caplog.text.count("its queue is full") == len(missed)

@@ -56,10 +56,6 @@ def test_only_the_slower_function_is_named_and_unchanged_code_passes(setting, co
     if is_soak:
         unchanged = list(one_after_another(code, setting, 100, 11))
         slower = list(one_after_another(code, setting, 150, 4))
-    elif setting == "steady":
-        # On one core with others, its load would not be steady.
-        unchanged = [record(code, setting, 100, *it) for it in ((7993, 4000), (9973, 5000))]
-        slower = [record(code, setting, 150, 8999, 5000)]
     else:
         unchanged, slower = at_once(code, setting)
 

@@ -1,5 +1,6 @@
 """`beamprof memory` names what holds a VM's memory, and what grows."""
 
+import dataclasses
 import json
 import os
 import signal
@@ -94,7 +95,7 @@ def test_the_advice_of_each_finding_can_be_followed(incident):
 def test_json_is_the_same_as_the_api(incident):
     written = json.loads(cli.run("memory", "--pid", incident.pid, "--json").stdout)
     report = beamprof.memory(incident.pid)
-    assert written["findings"] == [{"kind": it.kind, "text": it.text} for it in report.findings]
+    assert written["findings"] == list(map(dataclasses.asdict, report.findings))
     assert written["processes"][0]["binary_bytes"] == report.processes[0].binary_bytes == 120 << 20
     assert (written["partial"], written["growth"], written["newest_atoms"]) == (False, None, None)
     assert "code" in written["notes"][0]

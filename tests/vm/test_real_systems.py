@@ -76,10 +76,15 @@ def test_memory_puts_a_queue_that_nobody_reads_first(tmp_path):
         systems.rabbitmq(Variant(28), tmp_path) as (pid, port),
         contextlib.closing(systems.publisher(port)) as publisher,
     ):
-        for _ in range(4000):
-            next(publisher)
-        largest = beamprof.memory(pid).processes[0]
-    assert largest.kind == "rabbit_amqqueue_process:init/1"
+
+        def is_the_largest():
+            """A classic queue is on disk. Its heap is small, and rises and falls as it fills."""
+            for _ in range(200):
+                next(publisher)
+            return beamprof.memory(pid).processes[0].kind == "rabbit_amqqueue_process:init/1"
+
+        assert beamprof.memory(pid).processes[0].kind != "rabbit_amqqueue_process:init/1"
+        wait_until(is_the_largest)
 
 
 def test_cowboy(new_vm, build):

@@ -127,7 +127,7 @@ def test_workers_that_live_under_a_millisecond(punctual_vm, worker, is_narrowed)
     process = [BOSS, worker] if is_narrowed else None
     profiler = beamprof.Profiler(vm.pid, mode="wall", process=process, rate=499)
     with ahead_of_the_vm(), profiler:
-        wait_for_samples(profiler, 600 if is_narrowed else 12_000)
+        wait_for_samples(profiler, 1500 if is_narrowed else 30_000)
     profile = profiler.profile
 
     boss, workers = (labelled(profile, "beam.process.initial_call", it) for it in (BOSS, worker))

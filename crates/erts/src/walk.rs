@@ -1,5 +1,7 @@
 //! Bounds on the walks of a VM's linked structures, which can be changing or damaged.
 
+use std::time::{Duration, Instant};
+
 use beamprof_process::Pages;
 
 /// The longest list, and the largest tree, that is followed.
@@ -36,6 +38,20 @@ pub fn require(holds: bool) -> Result<(), Gap> {
 pub fn retry<T>(attempts: usize, mut read: impl FnMut() -> Result<T, Gap>) -> Result<T, Gap> {
     let mut results = (0..attempts).map(|_| read());
     (results.find(|it| !matches!(it, Err(Gap::Changing)))).unwrap_or(Err(Gap::Changing))
+}
+
+/// As [`retry`], for a structure that is seldom at rest for as long as a reading takes.
+pub fn retry_for<T>(
+    patience: Duration,
+    mut read: impl FnMut() -> Result<T, Gap>,
+) -> Result<T, Gap> {
+    let deadline = Instant::now() + patience;
+    loop {
+        match read() {
+            Err(Gap::Changing) if Instant::now() < deadline => {}
+            result => return result,
+        }
+    }
 }
 
 /// Ends the walk of a list that is too long, or that leads in a circle.

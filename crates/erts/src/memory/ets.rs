@@ -9,13 +9,15 @@ use foldhash::HashMap;
 use super::{ATTEMPTS, Gap, block_bytes, is_size};
 use crate::census::SchedulerKind;
 use crate::layout::only;
-use crate::walk::{CircleGuard, OrGap, require, retry};
+use crate::walk::{CircleGuard, OrGap, require, retry, retry_for};
 use crate::{Image, Layout, notation};
 
 /// The ring is at the end of a scheduler's data, which is about 41 KB.
 const SCHEDULER_BYTES: u64 = 48 << 10;
 /// How often a walk steps back because a table was deleted under it.
 const MAX_STEPS_BACK: usize = 1000;
+/// A ring whose tables all live for microseconds is read when it happens to be empty.
+const RING_PATIENCE: Duration = Duration::from_millis(50);
 
 // Word indices into a table. It has locks, whose size depends on the C library, before its name.
 const NEXT: usize = 2;
@@ -120,7 +122,8 @@ impl Ets {
         let mut fields = self.fields;
         let mut found = Vec::new();
         for data in &schedulers {
-            found.extend(retry(ATTEMPTS, || fields.walk_ring(image, *data))?);
+            let walk = || retry(ATTEMPTS, || fields.walk_ring(image, *data));
+            found.extend(retry_for(RING_PATIENCE, walk)?);
         }
         // A block can be larger than was asked for, but never smaller.
         let slots = found
