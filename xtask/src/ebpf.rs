@@ -95,6 +95,8 @@ fn cargo<'a>(sh: &'a Shell, verb: &str, cpu: &str) -> Result<Cmd<'a>> {
     ])
     .args((cpu == "aarch64").then_some("--features=aarch64"))
     .envs(rust_source::environment(sh)?)
+    // An incremental build gives another object.
+    .env("CARGO_INCREMENTAL", "0")
     .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))
 }
 
