@@ -8,8 +8,8 @@ import time
 
 from beamprof._base.clock import iso_text
 from beamprof._formats.archive import stem_at
-from beamprof._formats.pprof_schema import profile_message
 from support import cli, proc
+from support.pprof_schema import profile_message
 from support.vm import NO_SPINNING, wait_until
 
 from benchmarks.bench import ROUNDS, sampling, show

@@ -10,8 +10,8 @@ import sys
 import time
 
 from beamprof import Counters, Frame, Profile, Sample
-from beamprof._formats.pprof_schema import profile_message
 from support import cli
+from support.pprof_schema import profile_message
 
 from benchmarks import released
 from benchmarks.bench import show

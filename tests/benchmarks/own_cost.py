@@ -113,6 +113,7 @@ def start(bench):
         rows = otlp.rows(otlp.Request.FromString(output.read_bytes()))
         return (min(moment for row in rows for moment in row.times) - started) / 1e9
 
+    released.python()
     with bench.compiling() as pid:
         rounds = [[seconds_to_first_sample(pid, it) for it in BUILDS.values()] for _ in range(15)]
     for place, build in enumerate(BUILDS):

@@ -7,9 +7,9 @@ import zlib
 import beamprof
 import pytest
 from beamprof import Profile
-from beamprof._formats.pprof_schema import profile_message
 from support import cli
 from support.paths import FIXTURES
+from support.pprof_schema import profile_message
 
 FORMAT_1 = (FIXTURES / "format-1.pb.gz").read_bytes()
 FORMAT_2 = (FIXTURES / "format-2.pb.gz").read_bytes()

@@ -11,9 +11,9 @@ import zlib
 import beamprof
 import pytest
 from beamprof import Profile
-from beamprof._formats.pprof_schema import profile_message
 from support import cli, fuzz, profiles
 from support.paths import FIXTURES
+from support.pprof_schema import profile_message
 from support.profiles import made_up
 from support.stacks import count, within
 

@@ -10,9 +10,9 @@ import random
 
 import pytest
 from beamprof import Counters, Frame, Profile, Sample
-from beamprof._formats.pprof_schema import profile_message
 from beamprof._model.profile import profile_of, tables_of
 from support.paths import FIXTURES
+from support.pprof_schema import profile_message
 
 # Never write this file again: it stands for those that users keep. It has the samples of
 # format-1.pb.gz, one every 2 ms in their order, with an event and a gauge.

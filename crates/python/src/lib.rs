@@ -1,5 +1,6 @@
 //! The module `beamprof._native`. Its types are in `python/beamprof/_native.pyi`.
 
+mod allocator;
 mod cgroups;
 mod checkup;
 mod dump;
@@ -23,6 +24,8 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
+    use crate::allocator::keep_less_free_memory;
+    #[pymodule_export]
     use crate::cgroups::Cgroups;
     #[pymodule_export]
     use crate::checkup::{examine, missing_capabilities, try_ebpf};
@@ -37,7 +40,7 @@ mod _native {
     use crate::profile::{Columns, Merger, Tables};
     use crate::profile::{RawSnapshot, RawVm};
     #[pymodule_export]
-    use crate::protobuf::encode_rows;
+    use crate::protobuf::{encode_message, encode_rows};
     #[pymodule_export]
     use crate::state::StateReader;
 

@@ -1,13 +1,43 @@
-//! Encodes columns as protobuf messages. Making thousands of messages one by one in Python would be
-//! most of an agent's work.
+//! Encodes values and columns as protobuf messages. Making thousands of messages one by one in
+//! Python would be most of an agent's work.
 
 use std::collections::BTreeMap;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyInt, PyList};
+use pyo3::types::{PyBytes, PyInt, PyList, PyString};
 
 const VARINT: u64 = 0;
 const WITH_LENGTH: u64 = 2;
+
+/// Each value has the number of its field. It is a number, bytes, or a list of numbers, of texts
+/// or of encoded messages.
+#[pyfunction]
+pub fn encode_message<'py>(
+    py: Python<'py>,
+    fields: BTreeMap<u64, Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyBytes>> {
+    let mut message = Vec::new();
+    for (&field, value) in &fields {
+        if value.is_instance_of::<PyInt>() {
+            put_number(&mut message, field, value)?;
+        } else if let Ok(bytes) = value.cast::<PyBytes>() {
+            put_unless_empty(&mut message, field, bytes.as_bytes());
+        } else {
+            let mut packed = Vec::new();
+            for item in value.cast::<PyList>()? {
+                if let Ok(text) = item.cast::<PyString>() {
+                    put_bytes(&mut message, field, text.to_str()?.as_bytes());
+                } else if let Ok(encoded) = item.cast::<PyBytes>() {
+                    put_bytes(&mut message, field, encoded.as_bytes());
+                } else {
+                    put_varint(&mut packed, item.extract()?);
+                }
+            }
+            put_unless_empty(&mut message, field, &packed);
+        }
+    }
+    Ok(PyBytes::new(py, &message))
+}
 
 /// Makes a message of each row of `columns`, as an item of the repeated field `field`. Gives the
 /// items joined into runs of the given lengths.
@@ -32,12 +62,12 @@ pub fn encode_rows<'py>(
             for (&field, column) in &columns {
                 let value = column.get_item(row)?;
                 if value.is_exact_instance_of::<PyInt>() {
-                    put_number(&mut message, field, value.extract()?);
+                    put_number(&mut message, field, &value)?;
                 } else if let Ok(encoded) = value.cast::<PyBytes>() {
                     message.extend(encoded.as_bytes());
                 } else {
                     pack(&mut packed, &value, fixed.contains(&field))?;
-                    put_bytes(&mut message, field, &packed);
+                    put_unless_empty(&mut message, field, &packed);
                 }
             }
             put_bytes(&mut run, field, &message);
@@ -59,9 +89,21 @@ fn pack(packed: &mut Vec<u8>, numbers: &Bound<PyAny>, is_fixed: bool) -> PyResul
     Ok(())
 }
 
-fn put_number(out: &mut Vec<u8>, field: u64, number: u64) {
-    put_varint(out, field << 3 | VARINT);
-    put_varint(out, number);
+/// Signed or not. Zero is what a missing field means.
+fn put_number(out: &mut Vec<u8>, field: u64, number: &Bound<PyAny>) -> PyResult<()> {
+    let signed = number.extract().map(i64::cast_unsigned);
+    let number = signed.or_else(|_| number.extract())?;
+    if number != 0 {
+        put_varint(out, field << 3 | VARINT);
+        put_varint(out, number);
+    }
+    Ok(())
+}
+
+fn put_unless_empty(out: &mut Vec<u8>, field: u64, bytes: &[u8]) {
+    if !bytes.is_empty() {
+        put_bytes(out, field, bytes);
+    }
 }
 
 fn put_bytes(out: &mut Vec<u8>, field: u64, bytes: &[u8]) {

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import itertools
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -28,6 +27,9 @@ _Samples: TypeAlias = dict[tuple[int, _Labels], tuple[int, list[int]]]
 
 def encode(profile: Profile, start_ns: int | None = None) -> bytes:
     """With ``start_ns``, it is said to start then, and to end when it did."""
+    # An agent that only writes files is spared these, which take 11 MB.
+    import hashlib
+
     from opentelemetry.proto.collector.profiles.v1development import profiles_service_pb2
 
     tables = tables_of(profile)

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import re
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from beamprof import _native
 
 if TYPE_CHECKING:
-    import uuid
-
     from beamprof._native import RawVm
 
 _UNNAMED_NODE = "nonode@nohost"
@@ -53,7 +50,7 @@ def from_native(raw: RawVm) -> Vm:
         otp_release=raw["otp_release"],
         executable=raw["executable"],
         container_id=container_id(raw["cgroups"] or ""),
-        instance_id=_instance_id(raw["pid"], raw["started_ns"]),
+        instance_id=raw["instance_id"],
     )
 
 
@@ -80,22 +77,3 @@ def attributes(vm: Vm) -> dict[str, str | int]:
         "beam.node.name": node,
     }
     return {key: value for key, value in known.items() if value}
-
-
-# Importing uuid at the top would delay a recording's first sample.
-
-
-def _instance_id(pid: int, started_ns: int) -> str:
-    from uuid import uuid5
-
-    return str(uuid5(_boot_id(), f"{pid} {started_ns}"))
-
-
-@functools.cache
-def _boot_id() -> uuid.UUID:
-    import uuid
-
-    try:
-        return uuid.UUID(Path("/proc/sys/kernel/random/boot_id").read_text().strip())
-    except (OSError, ValueError):
-        return uuid.uuid4()

@@ -2,8 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Write};
 use std::ops::Range;
+
+use flate2::Compression;
+use flate2::bufread::DeflateDecoder;
+use flate2::write::DeflateEncoder;
+
+const NAMES_PER_BLOCK: usize = 128;
 
 #[derive(Default)]
 pub struct KernelSymbols {
@@ -18,58 +24,76 @@ impl KernelSymbols {
         let modules = modules(&std::fs::read_to_string("/proc/modules").unwrap_or_default());
         let is_fresh = self.table.is_none() || modules != self.modules;
         if is_fresh {
-            self.table = Some(Table::parse(BufReader::new(
-                File::open("/proc/kallsyms").ok()?,
-            )));
+            let text = BufReader::new(File::open("/proc/kallsyms").ok()?);
+            self.table = Some(Table::parse(text).ok()?);
             self.modules = modules;
         }
-        let table = self.table.as_ref().filter(|it| !it.symbols.is_empty())?;
+        let table = self.table.as_ref().filter(|it| !it.addresses.is_empty())?;
         // Other code, such as BPF programs, comes and goes unseen.
         let is_listed = |address: &&u64| {
             let mut modules = self.modules.iter();
             is_fresh || table.kernel.contains(address) || modules.any(|it| it.1.contains(address))
         };
-        let listed = addresses.iter().filter(is_listed);
-        Some((listed.filter_map(|&it| Some((it, table.name(it)?.to_owned())))).collect())
+        table
+            .names(addresses.iter().filter(is_listed).copied())
+            .ok()
     }
 }
 
+/// The names are kept compressed, which saves an agent 2 MB.
 #[derive(Default)]
 struct Table {
-    /// Sorted addresses, each with the place of its name in `names`.
-    symbols: Vec<(u64, Range<u32>)>,
-    names: String,
+    /// Sorted.
+    addresses: Vec<u64>,
+    /// Each has the names of [`NAMES_PER_BLOCK`] addresses, one on a line.
+    blocks: Vec<Box<[u8]>>,
     /// The code of the kernel itself.
     kernel: Range<u64>,
 }
 
 impl Table {
-    fn parse(mut text: impl BufRead) -> Self {
+    fn parse(mut text: impl BufRead) -> io::Result<Self> {
         let (mut table, mut line) = (Self::default(), String::new());
-        while text.read_line(&mut line).is_ok_and(|length| length > 0) {
+        let (mut symbols, mut names) = (Vec::new(), String::new());
+        while text.read_line(&mut line)? > 0 {
             match function(&line) {
                 Some((address, "_stext")) => table.kernel.start = address,
                 Some((address, "_etext")) => table.kernel.end = address,
                 // The padding before each function.
                 Some((_, name)) if name.starts_with("__pfx_") => {}
                 Some((address, name)) => {
-                    let start = table.names.len() as u32;
-                    table.names += name;
-                    (table.symbols).push((address, start..table.names.len() as u32));
+                    let start = names.len() as u32;
+                    names += name;
+                    symbols.push((address, start..names.len() as u32));
                 }
                 None => {}
             }
             line.clear();
         }
-        table.symbols.sort_by_key(|it| it.0);
-        table.symbols.dedup_by_key(|it| it.0);
-        table
+        symbols.sort_by_key(|it| it.0);
+        symbols.dedup_by_key(|it| it.0);
+        let mut encoder = DeflateEncoder::new(Vec::new(), Compression::new(2));
+        for block in symbols.chunks(NAMES_PER_BLOCK) {
+            let each = (block.iter()).map(|(_, it)| &names[it.start as usize..it.end as usize]);
+            encoder.write_all(each.collect::<Vec<_>>().join("\n").as_bytes())?;
+            table.blocks.push(encoder.reset(Vec::new())?.into());
+        }
+        table.addresses = symbols.iter().map(|it| it.0).collect();
+        Ok(table)
     }
 
-    fn name(&self, address: u64) -> Option<&str> {
-        let after = self.symbols.partition_point(|it| it.0 <= address);
-        let (_, place) = self.symbols[..after].last()?;
-        Some(&self.names[place.start as usize..place.end as usize])
+    /// `addresses` are sorted, so that each block is unpacked once.
+    fn names(&self, addresses: impl Iterator<Item = u64>) -> io::Result<BTreeMap<u64, String>> {
+        let place = |address| (self.addresses.partition_point(|&it| it <= address)).checked_sub(1);
+        let places: Vec<_> = addresses.filter_map(|it| Some((it, place(it)?))).collect();
+        let mut found = BTreeMap::new();
+        for near in places.chunk_by(|a, b| a.1 / NAMES_PER_BLOCK == b.1 / NAMES_PER_BLOCK) {
+            let block = &*self.blocks[near[0].1 / NAMES_PER_BLOCK];
+            let text = io::read_to_string(DeflateDecoder::new(block))?;
+            let names: Vec<_> = text.lines().collect();
+            found.extend((near.iter()).map(|it| (it.0, names[it.1 % NAMES_PER_BLOCK].to_owned())));
+        }
+        Ok(found)
     }
 }
 
@@ -95,20 +119,34 @@ fn modules(text: &str) -> Vec<(String, Range<u64>)> {
 mod tests {
     use super::*;
 
+    fn name(table: &Table, address: u64) -> String {
+        let mut names = table.names([address].into_iter()).unwrap();
+        names.remove(&address).unwrap_or_default()
+    }
+
     #[test]
     fn each_address_gets_the_function_before_it() {
         let text = b"300 t in_module\t[ext4]\n100 T _stext\n100 T first\n180 D data\n\
             200 t second\n280 D _etext\n";
-        let table = Table::parse(&text[..]);
-        let found = [0x50, 0x100, 0x190, 0x200, 0x310].map(|it| table.name(it).unwrap_or(""));
+        let table = Table::parse(&text[..]).unwrap();
+        let found = [0x50, 0x100, 0x190, 0x200, 0x310].map(|it| name(&table, it));
         assert_eq!(found, ["", "first", "first", "second", "in_module"]);
         assert_eq!(table.kernel, 0x100..0x280);
     }
 
     #[test]
     fn hidden_addresses_name_nothing() {
-        let table = Table::parse(&b"0000 T first\n0000 T second\n"[..]);
-        assert_eq!(table.name(0x100), None);
+        let table = Table::parse(&b"0000 T first\n0000 T second\n"[..]).unwrap();
+        assert_eq!(name(&table, 0x100), "");
+    }
+
+    #[test]
+    fn names_are_found_in_every_block() {
+        let text: String = (1..1000).map(|it| format!("{it:x}0 t f{it}\n")).collect();
+        let table = Table::parse(text.as_bytes()).unwrap();
+        let expected = (1..1000).map(|it| (16 * it + 1, format!("f{it}")));
+        let found = table.names(expected.clone().map(|it| it.0)).unwrap();
+        assert_eq!(found, expected.collect());
     }
 
     #[test]

@@ -126,13 +126,23 @@ impl Walk<'_> {
             return;
         }
         match self.lookup(address) {
-            Lookup::Function(function) => {
-                self.frames.push(Frame::Erlang(function.location(address)))
-            }
+            Lookup::Function(function) => self.push_innermost(&function, address),
             Lookup::Unknown => self.frames.push(Frame::Unknown),
             // A dirty NIF, or a BIF that has yielded.
             Lookup::Trampoline | Lookup::NoModule => self.push_current_function(),
         }
+    }
+
+    fn push_innermost(&mut self, function: &Function, instruction: u64) {
+        let location = function.location(instruction);
+        if self.header.received_messages >= LONG_MAILBOX
+            && (function.analysis(self.cpu, self.memory))
+                .is_some_and(|it| it.is_in_receive(instruction))
+        {
+            // The compiler gives a `receive` no line, so its time would go to the one before.
+            self.frames.push(Frame::Receive(location.clone()));
+        }
+        self.frames.push(Frame::Erlang(location));
     }
 
     fn push_current_function(&mut self) {
@@ -200,17 +210,9 @@ impl Walk<'_> {
         (address, is_return): (u64, bool),
         stack_pointer: u64,
     ) -> Result<(), Failure> {
-        let instruction = address - u64::from(is_return);
-        let location = function.location(instruction);
+        self.push_innermost(function, address - u64::from(is_return));
         // The code cannot be read once the VM has exited.
         let analysis = function.analysis(self.cpu, self.memory);
-        if self.header.received_messages >= LONG_MAILBOX
-            && analysis.is_some_and(|it| it.is_in_receive(instruction))
-        {
-            // The compiler gives a `receive` no line, so its time would go to the one before.
-            self.frames.push(Frame::Receive(location.clone()));
-        }
-        self.frames.push(Frame::Erlang(location));
         let size = analysis.and_then(|it| it.frame_size(self.memory, address, is_return));
         let return_slot = match size.ok_or(Failure::FrameSize)? {
             FrameSize::Bytes(0) if is_return && address == function.range.start + FUNCTION_BODY => {

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::LazyLock;
 
 use beamprof_engine::Snapshot;
 use beamprof_profile::{Counters, Frame, Labels, Text, Value, VmInfo};
 use foldhash::HashMap;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyMapping, PyString};
+use uuid::Uuid;
 
 use super::Tables;
 use crate::errors::UsageError;
@@ -15,8 +17,7 @@ use crate::errors::UsageError;
 #[derive(IntoPyObject)]
 pub struct RawVm {
     pid: u32,
-    /// Since the machine booted.
-    started_ns: u64,
+    instance_id: String,
     node: Option<String>,
     otp_release: Option<u32>,
     executable: Option<String>,
@@ -27,13 +28,23 @@ impl From<VmInfo> for RawVm {
     fn from(info: VmInfo) -> Self {
         Self {
             pid: info.pid,
-            started_ns: info.started.as_nanos() as u64,
+            instance_id: instance_id(&info),
             node: info.node,
             otp_release: info.otp_release,
             executable: info.executable,
             cgroups: info.cgroups,
         }
     }
+}
+
+/// Python's `uuid` would load OpenSSL for this, which takes 4 MB.
+fn instance_id(vm: &VmInfo) -> String {
+    static BOOT: LazyLock<Uuid> = LazyLock::new(|| {
+        let text = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        text.trim().parse().unwrap_or_else(|_| Uuid::new_v4())
+    });
+    let name = format!("{} {}", vm.pid, vm.started.as_nanos());
+    Uuid::new_v5(&BOOT, name.as_bytes()).to_string()
 }
 
 #[derive(IntoPyObject)]

@@ -8,6 +8,7 @@ import logging
 import signal
 from typing import Any
 
+from beamprof import _native
 from beamprof._agent.agent import Agent
 from beamprof._agent.config import sources
 from beamprof._agent.config.model import Config
@@ -39,6 +40,7 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
 
 
 def run(options: argparse.Namespace, command: list[str] | None) -> int:
+    _native.keep_less_free_memory()
     log = logging.getLogger("beamprof")
     log.addHandler(_Console())
     log.setLevel(logging.INFO)

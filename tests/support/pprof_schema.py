@@ -1,14 +1,11 @@
-"""The protobuf messages of pprof, as far as we use them.
-
-They are built at run time in a pool of their own. Generated code would tie us to a protobuf
-version, and would clash with any other package in the process that declares these messages.
-"""
+"""The messages of pprof for the protobuf library, to read and damage what beamprof writes."""
 
 from functools import cache
-from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 # Message, then field name, number and type. A list stands for a repeated field.
-_MESSAGES: dict[str, list[tuple[str, int, str | list[str]]]] = {
+_MESSAGES = {
     "Profile": [
         ("sample_type", 1, ["ValueType"]),
         ("sample", 2, ["Sample"]),
@@ -64,11 +61,8 @@ _PACKAGE = "perftools.profiles"
 
 
 @cache
-def profile_message() -> Any:
+def profile_message():
     """The class of the ``Profile`` message."""
-    # Imported here so that sampling starts without waiting for it.
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
     kinds = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="pprof.proto", package=_PACKAGE, syntax="proto3")
     for message_name, fields in _MESSAGES.items():
