@@ -41,6 +41,13 @@ def check_system_call(vm):
     assert_share(samples, lambda sample: "workloads:file_caller/2" in names(sample), 0.98)
 
 
+def check_that_the_steps_for_spans_load(vm):
+    vm.start("chain", "run")
+    with beamprof.Profiler(vm.pid, rate=vm.rate, spans=True) as profiler:
+        wait_for_samples(profiler, 50)
+    assert within(profiler.profile, "chain:root/1")
+
+
 def begin(vm, workload):
     pid = vm.start("workloads", workload)
     wait_until(lambda: vm.eval(f'workloads:has_begun("{pid}")'))
@@ -131,6 +138,7 @@ CHECKS = [
     check_chain,
     check_nif,
     check_system_call,
+    check_that_the_steps_for_spans_load,
     check_an_ancestor_that_is_stopped_under_yama,
     check_a_cpu_that_comes_and_goes,
 ]

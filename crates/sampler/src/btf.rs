@@ -1,7 +1,5 @@
 //! Just enough of BTF to find fields. Libraries decode every type, which takes far longer.
 
-use std::ffi::CStr;
-
 const MAGIC: u16 = 0xeb9f;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
@@ -78,7 +76,7 @@ impl<'a> Btf<'a> {
 
     fn is_named(&self, entry: &[u32], name: &str) -> bool {
         let text = self.names.get(entry[0] as usize..).unwrap_or_default();
-        CStr::from_bytes_until_nul(text).is_ok_and(|it| it.to_bytes() == name.as_bytes())
+        text.get(name.len()) == Some(&0) && text.starts_with(name.as_bytes())
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use aya::maps::{Map, MapData, MapError};
 use aya_obj::Object;
-use aya_obj::generated::{bpf_attr, bpf_cmd, bpf_prog_type};
+use aya_obj::generated::{bpf_attr, bpf_cmd, bpf_insn, bpf_prog_type};
 
 use crate::privileges::RaisedLockLimit;
 use crate::{Error, Trigger, clock};
@@ -20,6 +20,10 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("../objects/x86_64.o");
 #[cfg(target_arch = "aarch64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../objects/aarch64.o");
 const PROGRAM: &str = "sample";
+/// The steps that only `--spans` needs. The verifier takes a third longer with them.
+const SPAN_STEPS: [&str; 2] = ["find_context", "search_context"];
+/// `r0 = 0`, and `exit`.
+const RETURN_FALSE: [u8; 2] = [0xb7, 0x95];
 const LOG_BYTES: usize = 16 << 20;
 /// Each instruction, and the statistics.
 const LOG_LEVEL: u32 = 1 | 4;
@@ -44,15 +48,17 @@ pub(crate) struct Program {
     code: Option<OwnedFd>,
     maps: BTreeMap<String, (OwnedFd, aya_obj::Map)>,
     trigger: Trigger,
+    reads_spans: bool,
 }
 
 impl Program {
-    pub fn new(trigger: Trigger) -> Self {
+    pub fn new(trigger: Trigger, reads_spans: bool) -> Self {
         Self {
             clocks: Vec::new(),
             code: None,
             maps: BTreeMap::new(),
             trigger,
+            reads_spans,
         }
     }
 
@@ -94,9 +100,11 @@ impl Program {
         let types = load_types(&mut object)?;
         let sections = object.functions.keys().map(|it| it.0).collect();
         let maps = (self.maps.iter()).map(|(name, it)| (name.as_str(), it.0.as_raw_fd(), &it.1));
-        (object.relocate_maps(maps, &sections))
-            .and_then(|()| object.relocate_calls(&sections))
-            .map_err(|it| Error::from_load(&it))?;
+        (object.relocate_maps(maps, &sections)).map_err(|it| Error::from_load(&it))?;
+        if !self.reads_spans {
+            leave_out(&mut object, &SPAN_STEPS);
+        }
+        (object.relocate_calls(&sections)).map_err(|it| Error::from_load(&it))?;
         self.code = Some(load_code(&object, &types, &mut []).map_err(|error| {
             let mut log = vec![0; LOG_BYTES];
             let _ = load_code(&object, &types, &mut log);
@@ -125,6 +133,18 @@ impl Program {
 
 fn parse() -> Object {
     Object::parse(OBJECT).expect("the object is our own")
+}
+
+fn leave_out(object: &mut Object, steps: &[&str]) {
+    let functions = object.functions.values_mut();
+    for function in functions.filter(|it| steps.contains(&it.name.as_str())) {
+        let instructions = RETURN_FALSE.map(|code| bpf_insn {
+            code,
+            // SAFETY: it is made of integers.
+            ..unsafe { std::mem::zeroed() }
+        });
+        function.instructions = instructions.into();
+    }
 }
 
 /// They tell the verifier which functions are global.

@@ -43,7 +43,7 @@ pub struct SampleQueue {
 
 impl Sampler {
     /// Loads the program. Nothing is sampled before [`Self::start`].
-    pub fn load(trigger: Trigger) -> Result<(Self, VmMaps, SampleQueue), Error> {
+    pub fn load(trigger: Trigger, reads_spans: bool) -> Result<(Self, VmMaps, SampleQueue), Error> {
         let rate = trigger.rate();
         if !(1..=MAX_RATE).contains(&rate) {
             return Err(Error::Rate(rate));
@@ -61,7 +61,7 @@ impl Sampler {
         let room_for_schedulers = (MAX_VMS * (2 * cpus + DEFAULT_DIRTY_IO_SCHEDULERS))
             .clamp(SCHEDULERS_OF_A_LARGE_VM, MAX_SCHEDULERS);
 
-        let shared = SharedProgram::new(Program::new(trigger));
+        let shared = SharedProgram::new(Program::new(trigger, reads_spans));
         let unwind_store = UnwindStore::new(shared.clone())?;
         let mut program = shared.lock();
         let queue = SampleQueue {

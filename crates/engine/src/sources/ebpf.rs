@@ -22,8 +22,11 @@ pub struct Ebpf {
 }
 
 impl Ebpf {
-    pub fn open(trigger: Trigger) -> Result<(Self, UnwindData), beamprof_sampler::Error> {
-        let (mut sampler, maps, queue) = Sampler::load(trigger)?;
+    pub fn open(
+        trigger: Trigger,
+        reads_spans: bool,
+    ) -> Result<(Self, UnwindData), beamprof_sampler::Error> {
+        let (mut sampler, maps, queue) = Sampler::load(trigger, reads_spans)?;
         // A refusal must come before the caller starts a command.
         sampler.start()?;
         sampler.stop();

@@ -62,12 +62,12 @@ impl Options {
         }
         if self.mode == Mode::Growth {
             // Nothing else sees page faults, so there is no second choice to offer.
-            let (faults, data) = Ebpf::open(Trigger::PageFaults)?;
+            let (faults, data) = Ebpf::open(Trigger::PageFaults, self.spans)?;
             shared.unwind_data = data;
             return Ok(Box::new(faults));
         }
         if self.sampler != SamplerChoice::Ptrace {
-            match Ebpf::open(Trigger::Clock { rate: self.rate }) {
+            match Ebpf::open(Trigger::Clock { rate: self.rate }, self.spans) {
                 Ok((source, data)) => {
                     shared.unwind_data = data;
                     return Ok(Box::new(source));

@@ -17,7 +17,7 @@ pub struct EbpfProblem {
 
 /// Loads the program, and starts and stops its clocks.
 pub fn try_ebpf() -> Option<EbpfProblem> {
-    let error = Ebpf::open(beamprof_sampler::Trigger::Clock { rate: 1 }).err()?;
+    let error = Ebpf::open(beamprof_sampler::Trigger::Clock { rate: 1 }, true).err()?;
     Some(EbpfProblem {
         message: error.to_string(),
         verifier_log: error.verifier_log().map(str::to_owned),
