@@ -114,6 +114,17 @@ def publisher(port):
             yield
 
 
+def fill_a_quorum_queue(port, name, messages):
+    """A classic queue would keep them on disk."""
+    with _queue(port) as channel:
+        channel.queue_declare(name, durable=True, arguments={"x-queue-type": "quorum"})
+        for _ in range(messages):
+            channel.basic_publish("", name, b"x" * 1000)
+        wait_until(
+            lambda: channel.queue_declare(name, passive=True).method.message_count == messages
+        )
+
+
 def consumer(port):
     with _queue(port) as channel:
         for method, _, _ in channel.consume("orders", inactivity_timeout=0.2):

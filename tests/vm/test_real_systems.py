@@ -71,20 +71,12 @@ def test_rabbitmq(build, tmp_path):
     check(profile, "rabbit_channel:handle_cast/2")
 
 
-def test_memory_puts_a_queue_that_nobody_reads_first(tmp_path):
-    with (
-        systems.rabbitmq(Variant(28), tmp_path) as (pid, port),
-        contextlib.closing(systems.publisher(port)) as publisher,
-    ):
-
-        def is_the_largest():
-            """A classic queue is on disk. Its heap is small, and rises and falls as it fills."""
-            for _ in range(200):
-                next(publisher)
-            return beamprof.memory(pid).processes[0].kind == "rabbit_amqqueue_process:init/1"
-
-        assert beamprof.memory(pid).processes[0].kind != "rabbit_amqqueue_process:init/1"
-        wait_until(is_the_largest)
+def test_memory_points_to_a_queue_that_nobody_reads(tmp_path):
+    with systems.rabbitmq(Variant(28), tmp_path) as (pid, port):
+        systems.fill_a_quorum_queue(port, "unread", 80_000)
+        report = beamprof.memory(pid)
+    assert report.findings[0].text.startswith("ETS table ra_mem_table ")
+    assert "%2F_unread" in [it.name for it in report.processes[:2]]
 
 
 def test_cowboy(new_vm, build):
