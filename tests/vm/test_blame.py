@@ -22,7 +22,9 @@ def start(vm, function, arguments=""):
 
 def test_functions_whose_entries_look_like_other_code(vm):
     pid = start(vm, "table_info")
-    assert_share(of_process(vm.record(3000), pid), lambda it: not has_failed(it), 0.998)
+    # A GC that moves the stack fails for another reason, and has tests of its own.
+    samples = [it for it in of_process(vm.record(3000), pid) if it.labels["beam.activity"] != "gc"]
+    assert_share(samples, lambda it: not has_failed(it), 0.998)
 
 
 RETURN_TRACE = "[{'_', [], [{return_trace}]}]"

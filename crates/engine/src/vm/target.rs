@@ -14,7 +14,8 @@ use crate::Error;
 const BOOT_TIME: Duration = Duration::from_secs(5);
 const BOOT_POLL: Duration = Duration::from_millis(20);
 const LAYOUT_ATTEMPTS: usize = 6;
-const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(30);
+/// Each next one is twice as long: a VM that waits for a CPU stays in the middle of a change.
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
 
 /// A process whose executable is a VM of a release that we know.
 pub struct Target {
@@ -64,10 +65,10 @@ impl Target {
 
     /// The VM's tables change while they are read, so a failure is believed only if it repeats.
     pub fn layout(&self) -> Result<Layout, Error> {
-        for _ in 1..LAYOUT_ATTEMPTS {
+        for failures in 0..LAYOUT_ATTEMPTS - 1 {
             match self.read_layout() {
                 Err(error @ Error::Layout { .. }) if !self.may_be_booting(&error) => {
-                    std::thread::sleep(BETWEEN_ATTEMPTS);
+                    std::thread::sleep(FIRST_PAUSE * (1 << failures));
                 }
                 result => return result,
             }

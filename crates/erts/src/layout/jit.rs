@@ -31,11 +31,12 @@ pub(super) fn find_ranges(image: &Image) -> Option<(u64, Vec<Range<u64>>)> {
         if !records.iter().all(has_room) || whole.clone().count() + 1 < records.len() {
             return None;
         }
-        let (longest, _) = whole.max_by_key(|(_, record)| record[1])?;
-        let (_, modules) = RangeTable::read_copy(image.memory, address + 32 * longest)?;
-        image
-            .is_jit_code(modules.first()?.start)
-            .then_some((address, modules))
+        // That one can look whole, with its old length and a new array that is not filled yet.
+        let copies = whole.filter_map(|(index, _)| {
+            let (_, modules) = RangeTable::read_copy(image.memory, address + 32 * index)?;
+            (image.is_jit_code(modules.first()?.start)).then_some(modules)
+        });
+        Some((address, copies.max_by_key(Vec::len)?))
     }))
 }
 

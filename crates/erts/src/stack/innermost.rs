@@ -33,10 +33,11 @@ impl Walk<'_> {
         match (purpose, site) {
             (Purpose::Scheduler, _) => {
                 self.activity = Activity::Scheduler;
-                self.push_resumed_function(match link {
+                let address = match link {
                     Link::ThirdArgument => self.header.third_argument,
                     _ => self.header.resume_address,
-                });
+                };
+                self.push_resumed_function(address, place != Place::DirtyScheduler);
                 // On a normal scheduler, that function has yielded or is yet to start.
                 if place != Place::DirtyScheduler {
                     self.activity = Activity::Scheduler;
@@ -71,7 +72,7 @@ impl Walk<'_> {
                 return self.caller_on_stack(stack_pointer);
             }
             Link::ResumeAddress => {
-                self.push_resumed_function(self.header.resume_address);
+                self.push_resumed_function(self.header.resume_address, true);
                 return Ok(());
             }
             Link::Register => {
@@ -116,7 +117,7 @@ impl Walk<'_> {
         })
     }
 
-    fn push_resumed_function(&mut self, address: u64) {
+    fn push_resumed_function(&mut self, address: u64, is_running: bool) {
         // It will not go on, and still points to where it last yielded, however long ago.
         if self.header.is_exiting() {
             // But a dirty NIF runs to its end, although its process has been killed.
@@ -126,7 +127,10 @@ impl Walk<'_> {
             return;
         }
         match self.lookup(address) {
-            Lookup::Function(function) => self.push_innermost(&function, address),
+            Lookup::Function(function) if is_running => self.push_innermost(&function, address),
+            Lookup::Function(function) => {
+                self.frames.push(Frame::Erlang(function.location(address)))
+            }
             Lookup::Unknown => self.frames.push(Frame::Unknown),
             // A dirty NIF, or a BIF that has yielded.
             Lookup::Trampoline | Lookup::NoModule => self.push_current_function(),
