@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-import gc
 import logging
 import signal
 from typing import Any
@@ -19,8 +18,6 @@ from beamprof._cli.signals import Signals
 from beamprof._targets import target
 
 _FLAGS = [setting for setting in dataclasses.fields(Config) if setting.metadata.get("flag")]
-# More than the lists that one export makes and frees again.
-_OBJECTS_PER_COLLECTION = 10_000
 
 
 def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
@@ -44,7 +41,6 @@ def add_parser(commands: argparse._SubParsersAction[arguments.Parser]) -> None:
 
 def run(options: argparse.Namespace, command: list[str] | None) -> int:
     _native.keep_less_free_memory()
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     log = logging.getLogger("beamprof")
     log.addHandler(_Console())
     log.setLevel(logging.INFO)
