@@ -142,6 +142,10 @@ def stacks_of(profile):
     """As `CallGraph.verdicts` takes them. Native frames and their marks are left out."""
     stacks = []
     for sample in profile.samples:
+        inner = itertools.takewhile(lambda it: it.kind != "beam", sample.stack)
+        # The size of its frame is unknown too, so old return addresses in it pass for callers.
+        if any(it.function == "[unknown]" for it in inner):
+            continue
         frames = itertools.dropwhile(lambda it: it.kind != "beam", sample.stack)
         if frames := [(it.function, it.line) for it in frames if it.kind in ("beam", "marker")]:
             process = sample.labels["process.pid"], sample.labels.get("beam.process.pid")
