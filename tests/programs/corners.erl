@@ -56,7 +56,7 @@ load(Lines) ->
 %% Calls of leaf/1, which the test traces.
 traced(local) -> forever(fun() -> {call_leaf(10000)} end);
 traced(global) -> forever(fun() -> {call_exported_leaf(10000)} end);
-traced(loop) -> forever(fun() -> {enter_loop(1000)} end).
+traced(loop) -> forever(fun() -> {enter_loop(1000000)} end).
 
 call_leaf(Left) when Left > 0 -> call_leaf(Left - leaf(Left));
 call_leaf(Left) -> Left.

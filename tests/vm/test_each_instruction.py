@@ -101,7 +101,7 @@ def test_each_instruction_that_counts_a_call_is_the_counted_functions(vm):
     assert vm.eval("erlang:trace_pattern({corners, count_down, 1}, true, [call_count])") == 1
     states = [it for it in step_workload(vm, pid, 5000) if it.activity == "erlang"]
     in_loop = [it for it in states if it.functions[:1] == ["corners:count_down/1"]]
-    # A thousand rounds of the loop take the rest of the workload's time many times over.
+    # The loop is so long that these steps hardly ever meet the rest of the workload.
     assert count(in_loop) > 0.98 * count(states)
     assert_right_or_marked(in_loop, lambda it: len(it) == 3, 0)
 
