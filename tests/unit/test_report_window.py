@@ -141,6 +141,13 @@ def test_findings_come_first_with_their_times_and_gaps_are_shown(directory, repo
     assert "  04:05:00 to 04:10:00  5 minutes" in lines
 
 
+def test_a_process_that_never_ran_is_reported_by_its_state(directory, report):
+    assert "mailer" in report(directory, "--process", "mailer")
+    for filters in (["--process", "nobody"], ["--process", "mailer", "--function", "web:serve"]):
+        report(directory, *filters, status=1)
+        assert "no sample matches" in report.said
+
+
 def test_what_did_not_run_before_is_a_finding(directory, report):
     (new,) = report(directory, "--since", "04:03", "--until", "04:04", "--json")["findings"]
     assert (new["kind"], new["time_ns"]) == ("new_work", at(200))

@@ -92,6 +92,14 @@ impl Profile {
         Ok(result)
     }
 
+    /// Whether a gauge or an event is about one of these. A stuck process has those, and no samples.
+    pub fn has_state_of(&self, processes: &[String]) -> bool {
+        let processes = ProcessFilter::new(processes);
+        let of_gauges = self.timeline.gauges.iter().map(|it| &it.labels);
+        let mut labels = of_gauges.chain(self.timeline.events.iter().map(|it| &it.labels));
+        !processes.keeps_all() && labels.any(|it| processes.keeps(it, None))
+    }
+
     /// The rows with these indices. `None` if it lacks one.
     pub fn take(&self, rows: &[usize]) -> Option<Self> {
         let rows = rows.iter().map(|&it| self.rows.get(it).cloned());

@@ -172,6 +172,10 @@ impl Tables {
         (selected.map(Self)).map_err(|it| UsageError::new_err(it.to_string()))
     }
 
+    fn has_state_of(&self, processes: Vec<String>) -> bool {
+        self.0.has_state_of(&processes)
+    }
+
     fn take(&self, rows: Vec<usize>) -> PyResult<Self> {
         (self.0.take(&rows).map(Self)).ok_or_else(|| PyIndexError::new_err("no such row"))
     }

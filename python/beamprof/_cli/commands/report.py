@@ -12,7 +12,7 @@ from beamprof._base.errors import InputError, UsageError
 from beamprof._cli import arguments, console, saved
 from beamprof._formats import files
 from beamprof._model.formats import ending_of
-from beamprof._model.profile import tables_of
+from beamprof._model.profile import Profile, tables_of
 from beamprof._reports import html, profile_json, text
 
 _FORMATS_WITH_TIMES = (".pb.gz", ".otlp.pb", ".html")
@@ -69,7 +69,8 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
     )
     merged = recorded.profile
     profile = saved.narrow(merged, options)
-    if tables_of(merged).total and not tables_of(profile).total:
+    is_filtered_away = tables_of(merged).total and not tables_of(profile).total
+    if is_filtered_away and not _asks_for_an_idle_process(merged, options):
         raise InputError(saved.nothing_matches(options))
     if profile is not merged:
         kept, everything = profile.counters.samples, merged.counters.samples
@@ -95,3 +96,9 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
     account = Account(replace(recorded, profile=profile, before=before))
     shown = profile_json.encode(account, key) if options.json else text.encode_account(account)
     return 0 if console.show(shown) else 1
+
+
+def _asks_for_an_idle_process(profile: Profile, options: argparse.Namespace) -> bool:
+    """One that is stuck takes no samples, but the agent records its mailbox."""
+    asks_for_samples = options.activity or options.function or options.trace
+    return not asks_for_samples and tables_of(profile).has_state_of(options.process or [])
