@@ -113,7 +113,9 @@ def test_scans_for_literals_are_an_activity(new_vm, variant, workload):
     start(vm, "literals", workload)
     profile = vm.record(3000)
     scans = labelled(profile, "beam.activity", "literals")
-    assert count(scans) > profile.counters.samples / 3
+    # What the collector pays to ask each process varies with the CPU, and is not a scan.
+    keepers = labelled(profile, "beam.process.initial_call", "erlang:apply/2")
+    assert count(scans) > count(keepers) / 2 > 300
     assert count(within(profile, "corners:keep/2")) < count(scans) / 4
     assert all(names(it, "beam") == [] and "beam.process.pid" in it.labels for it in scans)
 
