@@ -54,6 +54,15 @@ def test_ten_vms_that_start_and_stop_each_have_their_own_resource(host, tmp_path
     otlp.assert_conforms(fullest, tmp_path)
 
 
+def test_a_vm_that_is_refused_while_its_boot_hangs_is_sampled_later(host):
+    host.start_agent()
+    hang = ["strace", "-o", "/dev/null", "-e", "inject=timerfd_create:delay_enter=7s:when=1"]
+    vm = host.start_vm("slow", through=hang)
+    host.wait_for_message("failed the check")
+    host.see_working(vm)
+    assert "slow@localhost" in host.stop_agent()
+
+
 def test_a_vm_with_the_pid_of_an_earlier_one_is_another(host):
     # The next process of the namespace gets the pid 5000, unless a new thread comes between.
     attempt = """sh -c '[ $$ = 5000 ] || exit 77; exec "$@"' - "$@\""""
