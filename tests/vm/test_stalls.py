@@ -24,8 +24,8 @@ MS = 10**6
 
 @pytest.fixture
 def nif_vm(new_vm, nif_library):
-    def start(**options):
-        vm = new_vm(*NO_SPINNING, through=FIRST_IN_LINE, **options)
+    def start(through=(), **options):
+        vm = new_vm(*NO_SPINNING, through=[*FIRST_IN_LINE, *through], **options)
         vm.load_nif(nif_library)
         return vm
 
@@ -36,10 +36,14 @@ def functions(stall):
     return [frame["function"] for frame in stall["stack"]]
 
 
-def test_stalls_of_50_ms_are_found_saved_and_reported(nif_vm, build, tmp_path):
-    vm = nif_vm(variant=build)
+def test_stalls_of_50_ms_are_found_saved_and_reported(nif_vm, build, tmp_path, worker_id):
+    # On every CPU, a load of this priority would starve the profiler and the other tests.
+    cpus = sorted(os.sched_getaffinity(0))
+    cpu = cpus[-1] if worker_id == "gw1" else cpus[0]
+    vm = nif_vm(["taskset", "-c", str(cpu)], variant=build)
     vm.start("stallers", "calm")
     profile = check_that_planted_stalls_are_found(vm)
+    vm.close()
     found = [it for it in stalls_of(profile) if it["name"] == "rare"]
     assert 40 * MS < statistics.median(it["cpu_ns"] for it in found) < 62 * MS
     assert all(it["cpu_ns"] <= it["duration_ns"] for it in found)
