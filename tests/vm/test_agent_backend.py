@@ -18,12 +18,13 @@ NAMES = """[
 def test_it_ends_with_exactly_the_samples_that_were_taken(shop):
     shop.eval(f"length({NAMES})")
     keep = Keep()
-    with Pyroscope(burst=4000) as mock:
+    # A request must have room for the deepest stack, which cannot be split.
+    with Pyroscope(burst=10_700) as mock:
         mock.answers += [Answer(), Answer(503)]
-        limits = {"otlp_max_request_size": "3kB", "otlp_max_label_sets": 30, "flush_timeout": 60}
+        limits = {"otlp_max_request_size": "8kB", "otlp_max_label_sets": 30, "flush_timeout": 60}
         config = quick_config(shop, otlp_endpoint=mock.endpoint, interval="1h", **limits)
         with beamprof.Agent(config, [keep]) as agent:
-            shop.await_cpu(2)
+            shop.await_cpu(4)
     assert len({span_of(call.request) for call in mock.calls}) >= 3
     rows = mock.rows()
     assert times_of(rows) == keep.times
