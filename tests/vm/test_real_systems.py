@@ -14,13 +14,15 @@ from support.stacks import assert_share, count, has_failed, is_unwound, names, w
 from support.vm import BUILDS, Variant, wait_for_samples, wait_until
 
 RATE = 1999
+VMS_OWN_WORK = ("gc", "literals", "scheduler")
 
 
 def is_in_a_nif_or_system_call(sample):
     in_system_call = any(name.startswith("entry_SYSCALL") for name in names(sample, "kernel"))
-    return "beam.process.pid" in sample.labels and (
-        in_system_call or sample.labels["beam.activity"] == "nif"
-    )
+    activity = sample.labels["beam.activity"]
+    # No Erlang function calls these. A GC that moves the stack is among the failed samples.
+    is_called = "beam.process.pid" in sample.labels and activity not in VMS_OWN_WORK
+    return is_called and (in_system_call or activity == "nif")
 
 
 def check(profile, expected_function):
