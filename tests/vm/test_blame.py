@@ -103,6 +103,10 @@ def test_a_bif_that_yields_stays_under_its_own_name(vm):
         assert_share(in_bif, is_under_the_bif, 0.99, of_at_least=50)
 
 
+def keepers(profile):
+    return labelled(profile, "beam.process.initial_call", "erlang:apply/2")
+
+
 @pytest.mark.parametrize(
     "workload",
     ["{persistent_term, 2000, 1000}", "{persistent_term, 2, 2000000}", "{purge, 2000, 4000}"],
@@ -114,15 +118,15 @@ def test_scans_for_literals_are_an_activity(new_vm, variant, workload):
     profile = vm.record(3000)
     scans = labelled(profile, "beam.activity", "literals")
     # What the collector pays to ask each process varies with the CPU, and is not a scan.
-    keepers = labelled(profile, "beam.process.initial_call", "erlang:apply/2")
-    assert count(scans) > count(keepers) / 2 > 300
+    assert count(scans) > count(keepers(profile)) / 2 > 300
     assert count(within(profile, "corners:keep/2")) < count(scans) / 4
     assert all(names(it, "beam") == [] and "beam.process.pid" in it.labels for it in scans)
 
 
-def test_other_signals_are_not_taken_for_scans(new_vm, variant):
+def test_other_signals_are_no_scans_and_spare_the_function_that_waits(new_vm, variant):
     vm = new_vm(*NO_SPINNING, variant=variant)
     start(vm, "literals", "{none, 2000, 1000}")
     profile = vm.record(2000)
-    assert count(within(profile, "corners:keep/2")) > 100
+    assert count(keepers(profile)) > 100
+    assert count(within(profile, "corners:keep/2")) < count(keepers(profile)) / 2
     assert share_of_activity(profile, "literals") == 0

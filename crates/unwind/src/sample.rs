@@ -158,6 +158,12 @@ impl Header {
         self.process_state & (1 << 21 | 1 << 30) != 0
     }
 
+    /// Whether it has code of its own to run, and does not wait for a message.
+    #[inline(always)]
+    pub fn is_active(&self) -> bool {
+        self.process_state & 1 << 13 != 0
+    }
+
     #[inline(always)]
     pub fn met_unknown_code(&self) -> bool {
         self.native_outcome == Outcome::NoMapping as u8

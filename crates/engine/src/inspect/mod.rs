@@ -22,7 +22,7 @@ use beamprof_unwind::SampleView;
 pub use self::threads::Threads;
 use crate::Error;
 use crate::inspect::filter::ProcessFilter;
-use crate::unwinding::{self, RawFrame};
+use crate::unwinding::{self, Question, RawFrame};
 use crate::vm::{Shared, Vm};
 
 /// Few enough for their memory to stay in the CPU's cache.
@@ -243,7 +243,8 @@ pub fn inspect_thread<P: AddressSpace>(
     if let Err(error) = vm.begin_batch(&[sample], shared) {
         shared.warnings.insert(error.to_string());
     }
-    let (frames, activity) = unwinding::stack(vm, &shared.files, &sample);
+    let (frames, activity) =
+        unwinding::stack(vm, &shared.files, &sample, Question::WhereIsTheProcess);
     let erlang = vm.resolver.stack(&vm.process, &sample).frames.into_iter();
     InspectedThread {
         frames,

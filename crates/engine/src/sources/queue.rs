@@ -9,7 +9,7 @@ use crate::recording::labels;
 use crate::recording::raw_profile::RawProfile;
 use crate::recording::readings::{Figure, Series};
 use crate::recording::stalls::Clocks;
-use crate::unwinding::{self, RawFrame};
+use crate::unwinding::{self, Question, RawFrame};
 use crate::vm::Vm;
 use crate::vm::attached::AttachedVms;
 
@@ -61,7 +61,8 @@ fn add_batch(records: &[Vec<u64>], vms: &mut AttachedVms, profile: &mut RawProfi
             if !filter.may_keep(&labels) {
                 continue;
             }
-            let (frames, activity) = unwinding::stack(vm, &shared.files, sample);
+            let (frames, activity) =
+                unwinding::stack(vm, &shared.files, sample, Question::WhatTakesCpu);
             if filter.keeps(&labels, outermost_function(&frames)) {
                 let labels = labels.with(ACTIVITY, activity.name());
                 add_sample(profile, vm, sample.header, frames, labels);

@@ -49,11 +49,19 @@ impl From<ErlangFrame> for RawFrame {
     }
 }
 
+/// What a stack is to answer.
+#[derive(Clone, Copy)]
+pub enum Question {
+    WhatTakesCpu,
+    WhereIsTheProcess,
+}
+
 /// Innermost first.
 pub fn stack(
     vm: &mut Vm<impl AddressSpace>,
     files: &NativeFiles,
     sample: &SampleView,
+    question: Question,
 ) -> (Vec<RawFrame>, Activity) {
     let kernel = sample.kernel_frames.iter().enumerate();
     let expected = kernel.len() + sample.native_frames.len() + sample.stack_words.len();
@@ -83,11 +91,11 @@ pub fn stack(
     }
     frames.append(&mut native);
 
-    // The function in which the process waits has no part in that work.
-    if scans_for_literals(vm, files, sample) {
-        return (frames, Activity::Literals);
-    }
     let erlang = vm.resolver.stack(&vm.process, sample);
+    let done_to_it = work_on_a_bystander(vm, files, sample, erlang.activity);
+    if let (Some(activity), Question::WhatTakesCpu) = (done_to_it, question) {
+        return (frames, activity);
+    }
     // JIT code calls a few BIFs itself, without the shared code that the Erlang side looks for.
     let is_in_bif = frames
         .iter()
@@ -104,7 +112,21 @@ pub fn stack(
             frames.push(frame.into());
         }
     }
-    (frames, activity)
+    (frames, done_to_it.unwrap_or(activity))
+}
+
+/// Work of the VM on a process, in which the function where that process stands has no part.
+fn work_on_a_bystander(
+    vm: &mut Vm<impl AddressSpace>,
+    files: &NativeFiles,
+    sample: &SampleView,
+    activity: Activity,
+) -> Option<Activity> {
+    if scans_for_literals(vm, files, sample) {
+        return Some(Activity::Literals);
+    }
+    let goes_on_waiting = sample.header.runs_system_work() && !sample.header.is_active();
+    (goes_on_waiting && activity == Activity::Scheduler).then_some(activity)
 }
 
 fn scans_for_literals(
