@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import beamprof
 import grpc
@@ -86,6 +87,23 @@ def test_a_full_queue_drops_the_oldest(shop, caplog):
     assert caplog.text.count("its queue is full") == len(missed)
     assert caplog.text.count("will try again: not now") == 1
     assert down.is_closed
+
+
+def test_only_a_later_ctrl_c_gives_up_the_flush(shop):
+    with HttpMock() as mock:
+        mock.answers += [Answer(503)] * 1000
+        options = ["--interval", "1h", "--rate", 999, "--otlp-endpoint", mock.endpoint]
+        agent = cli.start("agent", "--pid", shop.pid, *options, "--flush-timeout", 100)
+        cli.wait_until_sampling(agent.pid)
+        shop.stacks(shop.worker)
+        for _ in range(5):
+            agent.send_signal(signal.SIGINT)
+            time.sleep(0.005)
+        wait_until(lambda: mock.calls or agent.poll() is not None)
+        time.sleep(0.6)
+        assert agent.poll() is None
+        agent.send_signal(signal.SIGINT)
+        assert cli.finish(agent).returncode == 130
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT], ids=lambda it: it.name)

@@ -5,10 +5,13 @@ import os
 import select
 import signal
 import threading
+import time
 from collections.abc import Callable
 
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _LONGEST_SLEEP_SECONDS = 86_400
+# `timeout` sends its signal twice, to its command and to the whole process group.
+_ECHO_SECONDS = 0.5
 
 
 class Signals:
@@ -34,6 +37,16 @@ class Signals:
             signal.signal(number, lambda number, _: self.received.append(number))
         # While it is ignored, the kernel throws a child's exit status away.
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+
+    def give_up_at_another_ctrl_c(self) -> None:
+        """One that comes right after the first is taken for its echo."""
+        earliest = time.monotonic() + _ECHO_SECONDS
+
+        def give_up(*_: object) -> None:
+            if time.monotonic() >= earliest:
+                raise KeyboardInterrupt
+
+        signal.signal(signal.SIGINT, give_up)
 
     def wake_after(self, wait: Callable[[], object]) -> None:
         """End :meth:`sleep` when ``wait`` returns."""

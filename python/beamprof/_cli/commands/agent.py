@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import logging
-import signal
 from typing import Any
 
 from beamprof import _native
@@ -57,8 +56,7 @@ def run(options: argparse.Namespace, command: list[str] | None) -> int:
         while not signals.received and not agent.wait(0):
             signals.sleep()
         if job is None:
-            # Another Ctrl-C gives up the flush.
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+            signals.give_up_at_another_ctrl_c()
     for name, stats in agent.stats.items():
         console.say(f"{name}: {stats.exported:,} samples exported, {stats.dropped:,} dropped")
     status = int(agent._has_lost_the_latest)
