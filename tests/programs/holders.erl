@@ -129,6 +129,8 @@ blocked_port(Megabytes) ->
     {ok, Number} = inet:port(Listener),
     {ok, Out} = gen_tcp:connect({127, 0, 0, 1}, Number, [binary, {high_watermark, 1 bsl 30}, {linger, {true, 0}}]),
     ok = gen_tcp:send(Out, bytes(Megabytes * ?MB)),
+    % Or the caller would hold those bytes too.
+    garbage_collect(),
     Out.
 
 %% 1,000 of each kind of term, in a list of 6,000.

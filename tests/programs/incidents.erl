@@ -1,6 +1,6 @@
 %% What goes wrong at night. Each incident runs in a process with a name of its own.
 -module(incidents).
--export([spike/1, flood/1, leak/1, stall/0, deadlock/0, crowd/1]).
+-export([spike/1, open_outbox/0, flood/1, leak/1, stall/0, deadlock/0, crowd/1]).
 -export([init/1, handle_call/3, handle_cast/2]).
 
 named(Name, Work) ->
@@ -24,9 +24,10 @@ crunch_until(Goal) ->
 crunch(0, Sum) -> Sum;
 crunch(Left, Sum) -> crunch(Left - 1, (Sum * 31 + Left) rem 1000003).
 
+open_outbox() -> named(mailer, fun() -> {done, await_smtp()} end), ok.
+
 flood(Messages) ->
-    Pid = named(mailer, fun() -> {done, await_smtp()} end),
-    [Pid ! {mail, N, top_secret_text} || N <- lists:seq(1, Messages)],
+    [mailer ! {mail, N, top_secret_text} || N <- lists:seq(1, Messages)],
     ok.
 
 await_smtp() -> timer:sleep(infinity). % smtp

@@ -69,6 +69,8 @@ def test_six_incidents_are_named_with_their_times(new_vm, tmp_path, is_soak):
         planted[kind] = began, time.time_ns()
 
     try:
+        # The agent is to see its mailbox empty first.
+        vm.eval("incidents:open_outbox()")
         wait_for_files(tmp_path, 2)
         plant("cpu", "spike(2000)")
         # However slow the machine is, the spike must be the smaller part of the recording.
@@ -87,7 +89,7 @@ def test_six_incidents_are_named_with_their_times(new_vm, tmp_path, is_soak):
 
     causes = {
         "cpu": ["reporter", "incidents:crunch/2"],
-        "mailbox": ["mailer", "from 0 to 50,000 messages", "incidents:'-flood"],
+        "mailbox": ["mailer", "from 0 to 50,000 messages", "incidents:'-open_outbox"],
         "memory": ["ETS table sessions", "4,000 rows"],
         "stall": ["parser"],
         "deadlock": ["stock", "billing", "incidents:handle_call/3"],
@@ -146,7 +148,7 @@ def test_a_processor_redacts_events_and_gauges_too(new_vm, tmp_path):
             return replace(sample, labels=labels, resource={**sample.resource, "host.name": "x"})
 
     vm = new_vm(*NO_SPINNING)
-    vm.eval("incidents:flood(20000)")
+    vm.eval("incidents:open_outbox(), incidents:flood(20000)")
     with beamprof.Agent(quick_config(vm, output_dir=tmp_path), processors=[Private()]):
         dump = wait_for(tmp_path, lambda it: getattr(it, "kind", "") == "finding")
     assert dump.labels["beamprof.mailbox"] == 20_000
